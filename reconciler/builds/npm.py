@@ -39,6 +39,7 @@ _CONFIG = {
     "HUSKY": "0",
 }
 _NO_ANSWER = r"npm (?:error|ERR!) (?:(?:network |FetchError: )?request to|5\d\d [\w ]{0,40}- GET) "
+_CUT_OFF = r"npm (?:error|ERR!) network (?:aborted|Invalid response body)"
 
 
 class Npm:
@@ -78,6 +79,8 @@ class Npm:
         origin = "/".join((registry or PUBLIC_REGISTRY).split("/")[:3])
         if finished.exit.code and re.search(_NO_ANSWER + re.escape(f"{origin}/"), finished.output):
             raise PlatformFault("The npm registry does not answer. See INTERNAL_APP_NPM_REGISTRY.")
+        if finished.exit.code and re.search(_CUT_OFF, finished.output):
+            raise PlatformFault("The network cut off one of npm's downloads.")
         return finished
 
     async def close(self) -> None:

@@ -7,6 +7,7 @@ when told not to. A build gets an address that fetches packages, and only while 
 import re
 import secrets
 import ssl
+import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -82,10 +83,16 @@ class _Request(BaseHTTPRequestHandler):
         is_tarball = self.path.endswith(".tgz")
         upstream = self.server.upstream.encode()
         body = response.iter_bytes() if is_tarball else [response.read().replace(upstream, own_url.encode())]
-        self.send_response(HTTPStatus.OK)
-        self.send_header("Content-Type", "application/octet-stream" if is_tarball else "application/json")
-        self.end_headers()
-        self.wfile.writelines(body)
+
+        # All of it first: npm asks again after a 502, and never for a download that was cut off.
+        with tempfile.TemporaryFile() as whole:
+            whole.writelines(body)
+            self.send_response(HTTPStatus.OK)
+            self.send_header("Content-Type", "application/octet-stream" if is_tarball else "application/json")
+            self.send_header("Content-Length", str(whole.tell()))
+            self.end_headers()
+            whole.seek(0)
+            self.connection.sendfile(whole)
 
     def log_message(self, *_: Any) -> None:
         """Paths hold passes."""

@@ -52,6 +52,7 @@ class Registry(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Request)
         self.packages = list(packages)
         self.authorization = authorization
+        self.tarballs_to_cut_off = 0
         self.requests = []
         """The path and the Authorization header of each."""
         self.url = f"http://127.0.0.1:{self.server_port}/"
@@ -74,6 +75,9 @@ class _Request(BaseHTTPRequestHandler):
 
         if self.server.authorization not in (None, self.headers["Authorization"]):
             self.answer(401, b'{"error": "Unauthorized"}')
+        elif tarballs and self.server.tarballs_to_cut_off:
+            self.server.tarballs_to_cut_off -= 1
+            self.answer(200, tarballs[0], sent=len(tarballs[0]) // 2)
         elif tarballs:
             self.answer(200, tarballs[0])
         elif versions:
@@ -90,11 +94,11 @@ class _Request(BaseHTTPRequestHandler):
         }
         return {"name": packages[0].name, "dist-tags": {"latest": packages[-1].version}, "versions": versions}
 
-    def answer(self, status, body):
+    def answer(self, status, body, sent=None):
         self.send_response(status)
         self.send_header("Content-Length", str(len(body)))
         self.end_headers()
-        self.wfile.write(body)
+        self.wfile.write(body[:sent])
 
     def log_message(self, *_):
         pass

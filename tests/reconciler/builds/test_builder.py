@@ -165,3 +165,20 @@ async def test_registry_that_is_down_is_not_the_apps_fault(bench, repository):
         async with builder_on(bench, repository, npm_registry=url) as builder:
             with pytest.raises(PlatformFault, match="registry does not answer"):
                 await builder.build(repository.app(files, "offline"), {})
+
+
+async def test_download_that_is_cut_off_is_not_the_apps_fault(bench, repository):
+    app = repository.app(node_app(dependencies={"greeting": "1"}), "cut-off")
+
+    with Registry(PACKAGES) as registry:
+        registry.tarballs_to_cut_off = 1
+        async with builder_on(bench, repository, npm_registry=registry.url) as builder:
+            with pytest.raises(PlatformFault, match="cut off"):
+                await builder.build(app, {})
+
+        registry.tarballs_to_cut_off = 2
+        async with builder_on(bench, repository, npm_registry=registry.url, npm_token="relayed") as builder:
+            release = await builder.build(app, {})
+
+    assert (release.dependencies / "greeting/index.js").exists()
+    assert registry.tarballs_to_cut_off == 0
