@@ -11,7 +11,7 @@ keys/ records/ holds/ door/ caddy/ client/ settings.json
 import hashlib
 from collections.abc import Iterable
 from contextlib import suppress
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Literal
 
@@ -76,9 +76,14 @@ def platform_mark(home: Home) -> str:
 
 def own_backups(folder: Path, home: Home) -> dict[Path, Manifest]:
     """Oldest first, without those that are damaged or are another platform's."""
-    own, mark = {}, platform_mark(home)
+    own = {}
     for backup in backups_in(folder):
         with suppress(BackupFault):
-            if (manifest := read_manifest(backup)).platform == mark:
+            if (manifest := read_manifest(backup)).platform == platform_mark(home):
                 own[backup] = manifest
     return own
+
+
+def newest_backup_age(folder: Path, home: Home) -> timedelta | None:
+    made = [manifest.made_at for manifest in own_backups(folder, home).values()]
+    return datetime.now(UTC) - max(made) if made else None

@@ -6,7 +6,7 @@ import time
 
 from apscheduler.schedulers.asyncio import AsyncIOScheduler
 
-from gateway.backup.layout import own_backups
+from gateway.backup.layout import newest_backup_age
 from gateway.backup.settings import BackupSettings
 from gateway.cli.interpreter import module_command
 from reconciler.ledger import events
@@ -31,9 +31,8 @@ class Routine:
             scheduler.add_job(self._back_up_if_due, "interval", seconds=min(CHECK_SECONDS, self._period))
 
     def is_due(self) -> bool:
-        made = own_backups(self._settings.backups, self._settings.home).values()
-        latest = max((manifest.made_at.timestamp() for manifest in made), default=0)
-        return time.time() >= max(latest + self._period, self._retry_at)
+        age = newest_backup_age(self._settings.backups, self._settings.home)
+        return time.time() >= self._retry_at and (age is None or age.total_seconds() >= self._period)
 
     async def _back_up_if_due(self) -> None:
         if not await asyncio.to_thread(self.is_due):

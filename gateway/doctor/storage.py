@@ -6,10 +6,9 @@ import re
 import shutil
 import sqlite3
 import subprocess
-import time
 from contextlib import closing
 
-from gateway.backup.layout import backups_in, own_backups
+from gateway.backup.layout import newest_backup_age
 from gateway.database import connect_to_postgres
 from gateway.doctor.finding import Finding, fault, fine, warning
 from gateway.settings import Settings
@@ -55,12 +54,11 @@ async def backups(settings: Settings) -> Finding:
     if not os.access(nearest, os.W_OK):
         raise PermissionError(f"{nearest} cannot be written.")
 
-    # Telling ours from another platform's takes a key, which a home lacks before its first start.
-    made = own_backups(folder, settings.home).values() if backups_in(folder) else ()
-    if not made:
+    age = newest_backup_age(folder, settings.home)
+    if age is None:
         return warning(f"{folder} has no backup of this platform yet.", "Run `trueup backup`.")
 
-    hours = (time.time() - max(manifest.made_at for manifest in made).timestamp()) / 3600
+    hours = age.total_seconds() / 3600
     summary = f"The newest is {hours:.0f} hours old."
     if 0 < 2 * settings.backup_every_hours < hours:
         return fault(summary, "Run `trueup backup` to see why they fail.")
