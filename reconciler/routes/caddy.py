@@ -126,22 +126,28 @@ class Caddy:
 
     async def converge(self) -> bool:
         """Load our configuration only if Caddy has another: a load closes every app's WebSockets."""
-        if await self.is_current():
-            return False
-
-        await self._admin.load(await self._wanted())
-        return True
+        wanted = await self._correction()
+        if wanted is not None:
+            await self._admin.load(wanted)
+        return wanted is not None
 
     async def is_current(self) -> bool:
+        return await self._correction() is None
+
+    async def _correction(self) -> object | None:
+        """Our configuration, unless Caddy has it."""
         config = await self._admin.config()
         found = (config, _certificate_digest(self._settings))
-        if found != self._found_current and _comparable(config) == _comparable(await self._wanted()):
-            self._found_current = found
-        return found == self._found_current
+        if found == self._found_current:
+            return None
 
-    async def _wanted(self) -> object:
-        """Adapted anew each time, since another version of Caddy may be running by now."""
-        return await self._admin.adapt(await asyncio.to_thread(render_caddyfile, self._settings))
+        # Adapted anew each time, since another version of Caddy may be running by now.
+        wanted = await self._admin.adapt(await asyncio.to_thread(render_caddyfile, self._settings))
+        if _comparable(config) != _comparable(wanted):
+            return wanted
+
+        self._found_current = found
+        return None
 
     async def close(self) -> None:
         await self._admin.close()
