@@ -67,6 +67,8 @@ class Rollout:
             failure = self.environments.masked_failure(fault.failure, app)
             current = self.records.get(app.name.label) or record
             await self.records.put(current.with_attempt(self._attempt(app, build.stopwatch, failure)))
+
+        self._killed_once.pop(app.name.label, None)
         return True
 
     async def revive(self, record: Record, live: Live, release: Release, *, reseed: bool) -> None:
