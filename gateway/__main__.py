@@ -2,8 +2,9 @@ import sys
 
 from gateway.server import run
 from gateway.settings import Settings
+from reconciler.settings import MissingSecret
 
 try:
     run(Settings())
-except ValueError as bad_setting:
-    sys.exit(f"Error: {bad_setting}")
+except MissingSecret as missing:
+    sys.exit(f"Error: {missing}")

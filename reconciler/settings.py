@@ -10,6 +10,10 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 from reconciler.home import Home
 
 
+class MissingSecret(Exception):
+    """Not a fault of validation: secrets are not stored, so commands that need none run without them."""
+
+
 def _origin(url: str) -> str:
     parts = urlsplit(url)
     if parts.scheme not in ("http", "https") or not parts.hostname or parts.path.strip("/"):

@@ -23,6 +23,7 @@ from gateway.identity.settings import IdentitySettings
 from gateway.identity.shutout import Shutout
 from gateway.identity.tokens import TOKEN, Tokens
 from gateway.state import State
+from reconciler.settings import MissingSecret
 
 if TYPE_CHECKING:
     from gateway.identity.directory import Directory
@@ -78,7 +79,7 @@ class Identity:
 
     async def open(self) -> None:
         if self._provider and not self._settings.oidc_client_secret:
-            raise ValueError("Company sign-in needs INTERNAL_APP_OIDC_CLIENT_SECRET.")
+            raise MissingSecret("Company sign-in needs INTERNAL_APP_OIDC_CLIENT_SECRET.")
         if apps_can_plant_cookies(self._settings):
             log.warning("Apps share a domain with the gateway over plain http, so they can set its cookies.")
         self._following = asyncio.create_task(self._shutout.follow())

@@ -16,6 +16,7 @@ from gateway.approvals.dingtalk.settings import DingTalkSettings
 from gateway.approvals.source import Refused, Unavailable
 from gateway.approvals.upstream import LONGEST_REASON, Body, Line, R, Reply, company_client
 from gateway.approvals.views import cut
+from reconciler.settings import MissingSecret
 
 WORKFLOW = "/v1.0/workflow"
 TOKEN_HEADER = "x-acs-dingtalk-access-token"
@@ -84,7 +85,7 @@ class Failure(Reply):
 class Client:
     def __init__(self, settings: DingTalkSettings, seconds: float) -> None:
         if not settings.dingtalk_client_secret:
-            raise ValueError("DingTalk needs INTERNAL_APP_DINGTALK_CLIENT_SECRET.")
+            raise MissingSecret("DingTalk needs INTERNAL_APP_DINGTALK_CLIENT_SECRET.")
         self.id = settings.dingtalk_client_id
         self.secret = settings.dingtalk_client_secret.get_secret_value().strip()
         self._api = settings.dingtalk_api_url

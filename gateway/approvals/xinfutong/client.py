@@ -19,6 +19,7 @@ from gateway.approvals.upstream import LONGEST_REASON, Body, Line, R, Reply, com
 from gateway.approvals.views import cut
 from gateway.approvals.xinfutong.settings import XinfutongSettings
 from gateway.approvals.xinfutong.signing import Envelope, Signer
+from reconciler.settings import MissingSecret
 
 MEMBER_SEARCH = "/xft-member/openapi/xft-member/member/page/by-condition"
 GOOD = "SUC0000"
@@ -49,7 +50,7 @@ class Verdict(Reply):
 class Client:
     def __init__(self, settings: XinfutongSettings, seconds: float) -> None:
         if not settings.xinfutong_secret:
-            raise ValueError("Xinfutong needs INTERNAL_APP_XINFUTONG_SECRET.")
+            raise MissingSecret("Xinfutong needs INTERNAL_APP_XINFUTONG_SECRET.")
         key = bytes.fromhex(settings.xinfutong_secret.get_secret_value())
         self._app = str(settings.xinfutong_app_id)
         self._company = str(settings.xinfutong_company_id)

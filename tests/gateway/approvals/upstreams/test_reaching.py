@@ -9,6 +9,7 @@ from pydantic import ValidationError
 
 from gateway.approvals.settings import ApprovalSettings
 from reconciler.outbound import proxy_for
+from reconciler.settings import MissingSecret
 from tests.support.company import listed
 from tests.support.gitea_front import company_network
 
@@ -73,7 +74,7 @@ def test_a_wrong_setting_is_named_and_no_secret_is_quoted(given, cause):
     ("name", "secret"), [("dingtalk", "dingtalk_client_secret"), ("xinfutong", "xinfutong_secret")]
 )
 async def test_a_missing_secret_is_named_on_connecting(company, name, secret):
-    with pytest.raises(ValueError, match=f"needs INTERNAL_APP_{secret.upper()}"):
+    with pytest.raises(MissingSecret, match=f"needs INTERNAL_APP_{secret.upper()}"):
         await company.agent(name, **{secret: None})
 
 
