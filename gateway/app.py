@@ -189,7 +189,7 @@ class Gateway:
         async with AsyncExitStack() as stack:
             await stack.enter_async_context(open_database(self.settings, on_failure=abandon))
             if self.gitea:
-                stack.push_async_callback(self.gitea.close)
+                stack.push_async_callback(self.gitea.aclose)
             await self.forge.open()
             stack.push_async_callback(self.forge.close)
             await self.identity.open()

@@ -5,7 +5,7 @@ import getpass
 import os
 import shutil
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import aclosing, asynccontextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -104,14 +104,12 @@ async def _fill(settings: Settings, backup: Path, manifest: Manifest, home: Home
 async def _defer_to_gitea(settings: Settings, repositories: LocalRepositories) -> None:
     """Heads that were deployed after the backup would look new, and deploying one could undo a rollback."""
     if gitea := create_gitea(settings):
-        try:
+        async with aclosing(gitea):
             for name in repositories.names():
                 local = BareRepository(repositories.path(name))
                 seen = (await gitea.refs(name.label) or {}).get(SEEN)
                 if seen and local.lacks([seen]):
                     (local.path / SEEN).unlink(missing_ok=True)
-        finally:
-            await gitea.close()
 
 
 async def restore_app(settings: Settings, backup: Path, label: str) -> Path:

@@ -1,5 +1,6 @@
 """Sets Gitea up for the platform."""
 
+from contextlib import aclosing
 from pathlib import Path
 
 import click
@@ -47,9 +48,7 @@ def init(admins: tuple[str, ...], home: Path | None) -> None:
         )
 
     async def run() -> None:
-        try:
+        async with aclosing(gitea):
             await set_up(gitea, admins, click.echo)
-        finally:
-            await gitea.close()
 
     asyncio.run(run())

@@ -48,6 +48,7 @@ CHECKS = (
     ),
     Check("registry", services.registry, f"Check INTERNAL_APP_NPM_REGISTRY, {WAY_OUT}.", "npm_registry"),
     Check("gitea", services.gitea, f"Check INTERNAL_APP_GITEA_URL, {WAY_OUT}.", "gitea_url"),
+    Check("webhook", services.webhook, "Mend Gitea and the gateway first.", "gitea_url"),
     Check("sign-in", services.sign_in, f"Check the INTERNAL_APP_OIDC_* settings, {WAY_OUT}.", "oidc_issuer"),
     Check(
         "mail", services.mail, "Check the INTERNAL_APP_SMTP_* settings and INTERNAL_APP_CA_FILE.", "smtp_host"

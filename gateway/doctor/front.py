@@ -8,6 +8,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 import httpx2
+from prometheus_client.parser import text_string_to_metric_families
 
 from gateway.doctor.finding import Finding, fault, fine, warning
 from gateway.doctor.safety import is_loopback
@@ -29,6 +30,14 @@ async def gateway(settings: Settings) -> Finding:
             f"It runs, but cannot use: {', '.join(down)}.", "Its log says why: `journalctl -u trueup`."
         )
     return fine("It answers, and is ready.")
+
+
+async def webhooks_taken(settings: Settings) -> float:
+    """Since the gateway started."""
+    metrics = (await _ask(gateway_socket(settings.home), "/metrics")).text
+    samples = (sample for family in text_string_to_metric_families(metrics) for sample in family.samples)
+    taken = ("trueup_requests_total", {"surface": "webhook", "status": "200"})
+    return sum(sample.value for sample in samples if (sample.name, sample.labels) == taken)
 
 
 async def door(settings: Settings) -> Finding:

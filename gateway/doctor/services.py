@@ -1,8 +1,13 @@
 """The company's services, reached as the gateway reaches them."""
 
+import asyncio
+import time
+from contextlib import aclosing
+
 import httpx2
 
 from gateway.doctor.finding import Finding, fault, fine
+from gateway.doctor.front import webhooks_taken
 from gateway.forges.choice import create_gitea
 from gateway.forges.gitea.client import STATE_REPOSITORY
 from gateway.forges.gitea.hooks import Hooks
@@ -14,6 +19,8 @@ from reconciler.faults import PlatformFault
 from reconciler.outbound import proxy_for, trusting
 
 ANSWER_SECONDS = 15
+DELIVERY_SECONDS = 15
+POLL_SECONDS = 0.2
 RUN_INIT = "Run `trueup init`."
 
 
@@ -40,19 +47,37 @@ async def registry(settings: Settings) -> Finding:
 async def gitea(settings: Settings) -> Finding:
     client = create_gitea(settings)
     assert client
-    state, address = client.api_path(STATE_REPOSITORY), Hooks(client).url
-    try:
+    state = client.api_path(STATE_REPOSITORY)
+    async with aclosing(client):
         account = await client.login()
         if not await client.call("GET", f"{state}/branch_protections/main", unless=[404]):
             return fault("The state repository is missing, or its branch main is not protected.", RUN_INIT)
-        hooks = [hook async for hook in client.pages(f"{state}/hooks")]
-    finally:
-        await client.close()
+    return fine(f"{account} reaches {client.web_url(STATE_REPOSITORY)}, which is protected.")
 
-    if not any(hook["active"] and hook["config"].get("url") == address for hook in hooks):
-        return fault(f"No webhook goes to {address}.", RUN_INIT)
-    return fine(
-        f"{account} reaches {client.web_url(STATE_REPOSITORY)}, which is protected and has its webhook."
+
+async def webhook(settings: Settings) -> Finding:
+    """Gitea's API does not say how a delivery went, so the gateway is asked whether one arrives."""
+    client = create_gitea(settings)
+    assert client
+    hooks, address = f"{client.api_path(STATE_REPOSITORY)}/hooks", Hooks(client).url
+    async with aclosing(client):
+        active = {each["config"].get("url"): each async for each in client.pages(hooks) if each["active"]}
+        if address not in active:
+            return fault(f"No webhook goes to {address}.", RUN_INIT)
+
+        before = await webhooks_taken(settings)
+        await client.call("POST", f"{hooks}/{active[address]['id']}/tests")
+
+    deadline = time.monotonic() + DELIVERY_SECONDS
+    while time.monotonic() < deadline:
+        await asyncio.sleep(POLL_SECONDS)
+        if await webhooks_taken(settings) > before:
+            return fine(f"Gitea delivers to {address}.")
+
+    return fault(
+        f"A test delivery to {address} did not arrive, or was refused.",
+        f"{client.web_url(STATE_REPOSITORY)}/settings/hooks says why. Gitea must have the gateway's host "
+        "in `[webhook] ALLOWED_HOST_LIST`, and trust its certificate.",
     )
 
 

@@ -34,4 +34,4 @@ async def open_state(settings: ForgeSettings) -> AsyncIterator[State]:
         yield create_state(StateRepository(settings.home.state_repository), gitea)
     finally:
         if gitea:
-            await gitea.close()
+            await gitea.aclose()

@@ -5,6 +5,8 @@ import time
 from prometheus_client import CollectorRegistry, Counter, Histogram
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from gateway.forges.gitea.hooks import WEBHOOK_PATH
+
 BUCKET_SECONDS = (0.005, 0.025, 0.1, 0.5, 2.5, 10, 60)
 CLIENT_LEFT = 499
 
@@ -45,6 +47,8 @@ def _surface(path: str) -> str:
     """One of a few names, so that no caller can make the labels grow."""
     if path.startswith("/git/"):
         return "git"
+    if path == WEBHOOK_PATH:
+        return "webhook"
     if path.startswith("/api/"):
         return "mcp" if path.rstrip("/").endswith("/mcp") else "rest"
     return "web"

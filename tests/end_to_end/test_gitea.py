@@ -5,14 +5,17 @@ import subprocess
 
 import pytest
 
+from gateway.doctor import services
 from gateway.forges.gitea.hooks import WEBHOOK_PATH
 from gateway.forges.gitea.keeping import OWED
+from gateway.settings import Settings
 from tests.support.api import opened
 from tests.support.gitea import Gitea, GiteaPlatform
 from tests.support.inspection import comes_to_answer, docker
 from tests.support.platform import eventually
 from tests.support.platform_apps import answers, static_site
 from tests.support.platform_git import git
+from tests.support.services import free_port
 
 
 @pytest.fixture(scope="module")
@@ -152,6 +155,24 @@ def test_the_webhook_takes_only_what_is_signed_and_ours(platform, app):
     assert opened(platform.deliver(push_event("apps-too/ada-notes"))).code == "forbidden"
     assert opened(platform.deliver(push_event("apps/ada-notes", ref="refs/heads/next"))).status == "IGNORED"
     assert opened(platform.deliver(push_event("apps/no-such-app"))).status == "IGNORED"
+
+
+async def test_the_doctor_notices_a_webhook_that_is_installed_and_does_not_arrive(
+    platform, gitea, monkeypatch
+):
+    hooks, nowhere = f"/repos/{platform.state}/hooks", f"http://127.0.0.1:{free_port()}"
+    config = {"url": nowhere + WEBHOOK_PATH, "content_type": "json"}
+    hook = gitea.admin.api("POST", hooks, type="gitea", active=True, config=config)
+    settings = Settings(home_dir=platform.home.root, webhook_base_url=nowhere, **gitea.settings("apps"))
+    monkeypatch.setattr(services, "DELIVERY_SECONDS", 0.5)
+
+    # Any other delivery that is still on its way would pass for the test's.
+    for _ in range(10):
+        if (finding := await services.webhook(settings)).verdict == "fault":
+            break
+    gitea.admin.api("DELETE", f"{hooks}/{hook['id']}")
+
+    assert "ALLOWED_HOST_LIST" in finding.remedy
 
 
 def test_commands_commit_through_gitea_and_the_mirror_takes_no_push(platform, gitea):

@@ -128,7 +128,7 @@ def test_a_renewed_certificate_is_served_unasked(platform, app):
 def test_the_doctor_finds_every_part_in_order(platform, app):
     findings = {each["check"]: each for each in json.loads(platform.cli("doctor", "--json").stdout)}
 
-    assert {"database", "caddy", "https", "gitea", "sign-in"} <= findings.keys()
+    assert {"database", "caddy", "https", "gitea", "webhook", "sign-in"} <= findings.keys()
     assert {check for check, each in findings.items() if each["verdict"] != "ok"} <= {"disk", "backups"}
     assert platform.settings["npm_registry"] in findings["container"]["summary"]
     assert app.get().text == "one"

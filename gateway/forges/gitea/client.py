@@ -53,7 +53,7 @@ class Gitea:
             limits=httpx2.Limits(max_connections=MOST_CONNECTIONS),
         )
 
-    async def close(self) -> None:
+    async def aclose(self) -> None:
         await self._http.aclose()
 
     @property

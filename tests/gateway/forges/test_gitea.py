@@ -45,7 +45,7 @@ def home(server, tmp_path_factory):
         gitea = create_gitea(settings)
         await set_up(gitea, [], print)
         await asyncio.gather(*map(GiteaForge(gitea).ensure, IDLE))
-        await gitea.close()
+        await gitea.aclose()
 
     asyncio.run(init())
     server.admin.api(
@@ -66,7 +66,7 @@ async def connect(server, home):
 
     yield connect
     for client in clients:
-        await client.close()
+        await client.aclose()
 
 
 def state_of(gitea):
