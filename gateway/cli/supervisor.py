@@ -14,6 +14,7 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+from queue import Empty, SimpleQueue
 from typing import IO
 
 from gateway.cli.interpreter import module_command
@@ -94,8 +95,10 @@ class Supervisor:
         self._undertaker = subprocess.Popen(
             ["/bin/sh", "-c", "read -r _; kill -KILL 0"], stdin=subprocess.PIPE, process_group=0
         )
-        for how in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-            signal.signal(how, self._ask_to_stop)
+        # Unlike an Event, it may be used in a signal's handler.
+        self._signals: SimpleQueue[int] = SimpleQueue()
+        for how in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGCHLD):
+            signal.signal(how, self._hear)
 
     def run(self, apps_domain: str, caddy_socket: Path, caddy: Sequence[str]) -> None:
         door = module_command("gateway.door", str(self._home.root), self._public_url, apps_domain)
@@ -148,14 +151,17 @@ class Supervisor:
                 self._children["door"].process.kill()
                 silence = 0
 
-            time.sleep(TICK_SECONDS)
+            is_whole = all(child.process.poll() is None for child in self._children.values())
+            with suppress(Empty):
+                self._signals.get(timeout=PROBE_SECONDS if is_whole else TICK_SECONDS)
 
     def _write_pids(self) -> None:
         pids = {"up": os.getpid()} | {name: child.process.pid for name, child in self._children.items()}
         replace_file(pids_path(self._home), json.dumps(pids).encode(), durable=False)
 
-    def _ask_to_stop(self, *_: object) -> None:
-        self._stopping = True
+    def _hear(self, how: int, _: object) -> None:
+        self._stopping |= how != signal.SIGCHLD
+        self._signals.put(how)
 
 
 def _answers(listener: Path) -> bool:
