@@ -1,7 +1,6 @@
 """The gateway's process."""
 
 import asyncio
-import gc
 import logging
 import signal
 import socket
@@ -47,6 +46,7 @@ class Server(uvicorn.Server):
 def run(settings: Settings, on_leading: Callable[[], None] = lambda: None) -> None:
     """Nothing in the home changes until this gateway leads."""
     configure_logging()
+    heap.expect_growth()
     heap.share_between_threads()
     sys.setswitchinterval(SWITCH_SECONDS)
     uvloop.run(_lead(settings, on_leading))
@@ -92,9 +92,7 @@ async def _serve(gateway: "Gateway", settings: Settings) -> None:
         signal.signal(number, server.handle_exit)
 
     async with gateway.running():
-        # What start-up made lives for good, and the collector's pauses need not walk it.
-        gc.collect()
-        gc.freeze()
+        heap.settle()
         gateway.scheduler.add_job(heap.trim, "interval", seconds=heap.TRIM_SECONDS)
         log.info("Serving %s", settings.public_url)
         await server.serve([_listener(gateway_socket(settings.home))])

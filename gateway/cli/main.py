@@ -1,11 +1,14 @@
 """The `trueup` command. Commands import what is heavy only when they run, so that help is instant."""
 
+import atexit
+import gc
 import os
 import sys
 from pathlib import Path
 
 import click
 
+from gateway import heap
 from gateway.cli.audit import audit
 from gateway.cli.backup import backup, restore
 from gateway.cli.credentials import admin_token, login_link, token
@@ -43,6 +46,9 @@ def cli(settings: Path | None) -> None:
 
 
 def main() -> None:
+    heap.expect_growth()
+    # Otherwise Python's exit looks for garbage among all that was imported.
+    atexit.register(gc.freeze)
     try:
         cli()
     except Exception as error:
