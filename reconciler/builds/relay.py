@@ -6,7 +6,6 @@ when told not to. A build gets an address that fetches packages, and only while 
 
 import re
 import secrets
-import ssl
 import tempfile
 import threading
 from collections.abc import Iterator
@@ -14,12 +13,11 @@ from contextlib import contextmanager, suppress
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
-from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
 
 import httpx2
 
 from reconciler.builds.settings import BuildSettings
-from reconciler.runtimes.environment import Egress
+from reconciler.outbound import proxy_for, trusting
 
 PATIENCE_SECONDS = 60
 POLL_SECONDS = 0.1
@@ -99,20 +97,12 @@ class _Request(BaseHTTPRequestHandler):
 
 
 def _client(settings: BuildSettings, url: httpx2.URL) -> httpx2.Client:
-    egress = Egress.of(settings)
-    proxy = egress.https_proxy if url.scheme == "https" else egress.http_proxy
-    direct = proxy_bypass_environment(url.netloc.decode(), {"no": ",".join(egress.no_proxy)})
-
-    trust = ssl.create_default_context()
-    if settings.ca_file:
-        trust.load_verify_locations(settings.ca_file)
-
     token = settings.npm_token
     return httpx2.Client(
         headers={"Authorization": f"Bearer {token.get_secret_value()}"} if token else None,
         auth=(url.username, url.password) if url.userinfo and not token else None,
-        proxy=None if direct or "*" in egress.no_proxy else proxy,
-        verify=trust,
+        proxy=proxy_for(settings, str(url)),
+        verify=trusting(settings.ca_file),
         trust_env=False,
         # httpx2 drops the credentials when a redirect leaves the origin.
         follow_redirects=True,
