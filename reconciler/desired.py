@@ -5,9 +5,10 @@ drops too many apps at once or drops any by rewriting history, until an admin gi
 """
 
 import asyncio
+import logging
 from pathlib import Path
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, ValidationError
 
 from desired_state.app import App
 from desired_state.platform import Platform
@@ -17,6 +18,8 @@ from reconciler.files import replace_file
 from reconciler.holds import Holds
 from reconciler.home import Home
 from reconciler.records import Record, Records
+
+log = logging.getLogger(__name__)
 
 REMOVALS_WITHOUT_ASKING = 3
 
@@ -49,7 +52,11 @@ def reading_path(records: Path) -> Path:
 
 def load_reading(records: Path) -> Reading:
     path = reading_path(records)
-    return Reading.model_validate_json(path.read_bytes()) if path.exists() else Reading()
+    try:
+        return Reading.model_validate_json(path.read_bytes()) if path.exists() else Reading()
+    except ValidationError:
+        log.error("%s is damaged. It is made again from the state repository.", path)
+        return Reading()
 
 
 def desired_app(label: str, snapshot: Snapshot | None, reading: Reading, record: Record | None) -> App | None:
@@ -144,7 +151,8 @@ class Desired:
             previous = self.reading
             held = self._hold(snapshot, platform, changed, rewritten)
             reading = Reading(commit=snapshot.commit, platform=platform, held=held)
-            await self._save(reading, durable=(platform, held) != (previous.platform, previous.held))
+            content = reading.model_dump_json(by_alias=True).encode()
+            await asyncio.to_thread(replace_file, reading_path(self._folder), content)
 
             self.snapshot, self.reading = snapshot, reading
             concerned = changed | (previous.held.labels if previous.held else set())
@@ -183,10 +191,6 @@ class Desired:
         if record is None or record.retired_at is not None or record.app.name in snapshot.invalid:
             return False
         return snapshot.by_label(label) is None and snapshot.by_id(record.app.id) is None
-
-    async def _save(self, reading: Reading, *, durable: bool) -> None:
-        content = reading.model_dump_json(by_alias=True).encode()
-        await asyncio.to_thread(replace_file, reading_path(self._folder), content, durable=durable)
 
 
 def _labels(snapshot: Snapshot) -> set[str]:

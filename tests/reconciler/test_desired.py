@@ -2,7 +2,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from reconciler.desired import Desired
+from reconciler.desired import Desired, load_reading, reading_path
 from reconciler.holds import Hold, Holds
 from reconciler.home import Home
 from reconciler.records import Record, Records
@@ -65,3 +65,19 @@ async def test_a_hold_on_a_broken_file_can_be_lifted(reader):
     reader.desired.lift_hold(LABEL)
     reader.desired.refresh_holds()
     assert reader.spec.state == "running"
+
+
+async def test_a_damaged_reading_is_made_again_and_a_mass_removal_stays_held(reader):
+    files = {f"apps/ada/site-{number}.yaml": MINIMAL for number in range(5)}
+    reader.clone.push(files)
+    for label in await reader.desired.refresh():
+        await reader.records.put(Record(app=reader.desired.app(label)))
+    reader.clone.push(dict.fromkeys(files))
+    await reader.desired.refresh()
+    reading_path(reader.home.records).write_bytes(b"")
+
+    restarted = Desired(reader.clone.repository, reader.records, reader.home)
+    await restarted.refresh()
+
+    assert len(restarted.reading.held.labels) == len(files)
+    assert load_reading(reader.home.records) == reader.desired.reading
