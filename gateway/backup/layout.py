@@ -76,10 +76,14 @@ def platform_mark(home: Home) -> str:
 
 def own_backups(folder: Path, home: Home) -> dict[Path, Manifest]:
     """Oldest first, without those that are damaged or are another platform's."""
-    own = {}
-    for backup in backups_in(folder):
+    # The mark takes a key, which a home lacks before its first start.
+    if not (backups := backups_in(folder)):
+        return {}
+
+    own, mark = {}, platform_mark(home)
+    for backup in backups:
         with suppress(BackupFault):
-            if (manifest := read_manifest(backup)).platform == platform_mark(home):
+            if (manifest := read_manifest(backup)).platform == mark:
                 own[backup] = manifest
     return own
 
