@@ -134,6 +134,8 @@ class Gateway:
         )
         reconciler = self.reconciler = Reconciler(parts)
         state.subscribe(lambda _: reconciler.notice_commit())
+        if state.origin:
+            state.origin.expecting = reconciler.expecting
 
         credentials = PushCredentials(home.secret("git"), groups_of=identity.groups.of)
         ownership = Ownership(state, reconciler.record_at)

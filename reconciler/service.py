@@ -1,12 +1,13 @@
 """All that the gateway may ask of the reconciler."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import AbstractAsyncContextManager
+from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 
 from desired_state.app import App
 from desired_state.platform import Platform, ResolvedApp, ResolvedJob
+from desired_state.snapshot import Snapshot
 from reconciler.builds.builder import UsedImage
 from reconciler.builds.detection import Inspection
 from reconciler.builds.runs_as import RunsAs
@@ -152,6 +153,10 @@ class Reconciler:
     def subscribe_to_routes(self, callback: Callable[[str], None]) -> None:
         """`callback` gets the label of each route that is written or removed."""
         self._parts.publisher.subscribers.append(callback)
+
+    def expecting(self, before: Snapshot, draft: Snapshot) -> AbstractContextManager[None]:
+        """For a block that commits the draft or raises. Its deploys begin now, and go live if it lands."""
+        return self._parts.triggers.expecting(before, draft)
 
     def notice_commit(self) -> None:
         self._parts.triggers.committed.set()

@@ -14,7 +14,7 @@ from gateway.core.actor import Actor
 from gateway.core.errors import Refusal, full_disk
 from gateway.core.permissions import require, require_running, require_undestroyed
 from gateway.core.state import State
-from gateway.forges.contract import Forge, Update
+from gateway.forges.contract import BRANCH, Forge, Update
 from gateway.identity.accounts import admitted
 from reconciler.service import Reconciler
 from reconciler.system.disk import Disk
@@ -74,7 +74,8 @@ class Pushes:
         """Deploy each branch's head, once only: deploying it again would undo a rollback."""
         async with self._locks[name]:
             app = self._state.snapshot.apps.get(name)
-            head = await self._forge.head(name)
+            # An actor has just pushed through us, so the local branches are the forge's.
+            head = self._forge.branches(name).get(BRANCH) if actor else await self._forge.head(name)
             if app is None or head is None:
                 return ()
 

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -35,10 +35,15 @@ class Edit:
     """The trigger to record for the resulting deployment, if the diff alone would not tell."""
 
 
+Expecting = Callable[[Snapshot, Snapshot], AbstractContextManager[object]]
+"""Given a snapshot and a draft on top of it, wraps the block that commits the draft or raises."""
+
+
 class Origin(Protocol):
     """Where the state is kept, if the local repository only mirrors it."""
 
     fault: str | None
+    expecting: Expecting | None
 
     async def commit(self, edit: Callable[[Snapshot], Change | None]) -> Snapshot:
         """As `StateRepository.commit`, but the local branch moves only once the origin has the commit."""

@@ -14,13 +14,13 @@ from desired_state.names import AppName
 from gateway.core.actor import Actor
 from gateway.core.errors import Refusal, as_refusal
 from gateway.forges.contract import Forge, Update
+from gateway.forges.wire import FLUSH, PacketReader, explain, packet
 from gateway.git import sending
 from gateway.git.credentials import USERNAME, Grant, PushCredentials
 from gateway.git.exchange import ClientGone, Exchange, Message, Receive, Send
 from gateway.git.push_request import PushRequest, advertisement
 from gateway.git.receiving import Receiver
 from gateway.git.settings import GitSettings
-from gateway.git.wire import FLUSH, PacketReader, explain, packet
 
 PUSH = "git-receive-pack"
 FETCH = "git-upload-pack"

@@ -7,7 +7,7 @@ from typing import Self
 
 from gateway.core.errors import Refusal
 from gateway.forges.contract import BRANCH, PREVIEW_BRANCHES, Update
-from gateway.git.wire import DATA_BAND, FLUSH, NO_COMMIT, explain, on_band, packet, remarks
+from gateway.forges.wire import DATA_BAND, FLUSH, NO_COMMIT, explain, on_band, packet, remarks
 
 CAPABILITIES = "report-status delete-refs side-band-64k quiet atomic ofs-delta object-format=sha1"
 COMMAND = re.compile(r"([0-9a-f]{40}|[0-9a-f]{64}) ([0-9a-f]{40}|[0-9a-f]{64}) (\S{1,1024})")

@@ -10,9 +10,9 @@ from desired_state.names import AppName
 from gateway.core.actor import Actor
 from gateway.core.errors import Refusal
 from gateway.forges.contract import BadObjects, Forge, HeadMoved, MissingObjects, Replaced
+from gateway.forges.wire import explain
 from gateway.git.credentials import Grant
 from gateway.git.push_request import DEPLOY_COMMAND, PushRequest
-from gateway.git.wire import explain
 
 DEPLOY_SECONDS = 30
 LONGEST_QUOTE = 72

@@ -7,9 +7,9 @@ from pathlib import Path
 from gateway.core.errors import Refusal
 from gateway.forges.bare import BareRepository
 from gateway.forges.program import GitFailed, run_git
+from gateway.forges.wire import remarks
 from gateway.git.exchange import Exchange
 from gateway.git.push_request import DEPLOY_COMMAND
-from gateway.git.wire import remarks
 
 RESULT = "application/x-git-upload-pack-result"
 MOST_REQUEST_BYTES = 10_000_000

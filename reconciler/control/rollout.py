@@ -35,6 +35,7 @@ from reconciler.routes.handover import Handover
 from reconciler.runtimes.contract import Instance, Runtime
 from reconciler.runtimes.release import Release, ServerRelease
 from reconciler.state.desired import Desired
+from reconciler.state.expectation import Expectation
 from reconciler.state.fingerprint import fingerprint, runs_alike
 from reconciler.state.records import Attempt, Conflicts, Live, Probation, Record, Records, Writes
 from reconciler.state.secrets import Secrets
@@ -77,7 +78,10 @@ class Rollout:
 
     async def deploy(self, record: Record, serving: Instance | None) -> bool:
         """Deploy the record's spec, and record the attempt. False while it waits to be built or admitted."""
-        app = record.app
+        app, expectation = record.app, self.desired.expectation
+        if self.desired.app(app.name.label) != app:
+            return True
+
         copies, building = PreviewData(self.volumes, self.runtime), self.pending_builds.finished(app)
         build = await (copies.provide_during(app, building) if app.spec.is_preview else building)
         if build is None:
@@ -85,6 +89,10 @@ class Rollout:
 
         try:
             release = build.task.result()
+            # Only a hand-over can be undone whole, so nothing else begins ahead of its commit.
+            if not self._is_hand_over(record, release):
+                await _require_commit(expectation, app)
+
             if app.spec.is_preview and isinstance(release, ServerRelease):
                 await copies.provide(app)
 
@@ -102,16 +110,18 @@ class Rollout:
             elif app.spec.stateless:
                 await self._overlap(record, release, serving, build.stopwatch)
             else:
-                await self._hand_over(record, release, serving, build.stopwatch)
+                await self._hand_over(record, release, serving, build.stopwatch, expectation)
         except Interrupted:
             return True
         except CannotCopy as fault:
-            await self._fail(record, build.stopwatch, Cause.DISK_FULL.failure(Step.SNAPSHOT, str(fault)))
+            failure = Cause.DISK_FULL.failure(Step.SNAPSHOT, str(fault))
+            await self._fail(record, build.stopwatch, failure, expectation)
         except AppFault as fault:
             if isinstance(fault, KilledAtStart) and self._killed_once.get(app.name.label) != fingerprint(app):
                 self._killed_once[app.name.label] = fingerprint(app)
                 raise PlatformFault("The new version was stopped from outside as it started.") from fault
-            await self._fail(record, build.stopwatch, self.secrets.masked_failure(fault.failure, app))
+            failure = self.secrets.masked_failure(fault.failure, app)
+            await self._fail(record, build.stopwatch, failure, expectation)
 
         self._killed_once.pop(app.name.label, None)
         return True
@@ -157,13 +167,22 @@ class Rollout:
         latest = self.desired.running(app.name.label)
         return latest is None or fingerprint(latest) != fingerprint(app)
 
+    def _is_hand_over(self, record: Record, release: Release) -> bool:
+        has_data = isinstance(release, ServerRelease) and not record.app.spec.stateless
+        return has_data and not self._runs_already(record, release)
+
     async def _has_strays(self, label: str) -> bool:
         """Ask the engine, which the observer skips until a build shows that the app is a server."""
         self.signals.with_instances.add(label)
         return bool(await self.runtime.instances(label))
 
     async def _hand_over(
-        self, record: Record, release: ServerRelease, old: Instance | None, stopwatch: Stopwatch
+        self,
+        record: Record,
+        release: ServerRelease,
+        old: Instance | None,
+        stopwatch: Stopwatch,
+        expectation: Expectation,
     ) -> None:
         app = record.app
         label = app.name.label
@@ -201,6 +220,7 @@ class Rollout:
                     await self.lifecycle.discard(new, app)
                     new = await self.lifecycle.stage(app, release, writes)
                     await self._start(app, release, new, record.live)
+                await _require_commit(expectation, app)
             except Exception:
                 # We stopped the old instance, so its exit must not count as a crash.
                 await self.records.put(record.without_instance())
@@ -295,7 +315,12 @@ class Rollout:
         )
         return probation.begun(record, new)
 
-    async def _fail(self, record: Record, stopwatch: Stopwatch, failure: Failure) -> None:
+    async def _fail(
+        self, record: Record, stopwatch: Stopwatch, failure: Failure, expectation: Expectation
+    ) -> None:
+        if not await expectation.confirms(record.app.name.label):
+            return
+
         last_phase = timedelta(milliseconds=next(reversed(stopwatch.stop().values()), 0))
         failure = await self.refusals.explain(record.app, failure, within=last_phase)
         current = self.records.get(record.app.name.label) or record
@@ -325,3 +350,8 @@ class Rollout:
             egress=app.spec.egress,
             outgrown_disk=app.spec.resources.disk if failure and failure.cause == Cause.DISK_FULL else None,
         )
+
+
+async def _require_commit(expectation: Expectation, app: ResolvedApp) -> None:
+    if not await expectation.confirms(app.name.label):
+        raise Interrupted

@@ -1,11 +1,12 @@
 """What puts an app on the queue: a commit, a hold, a suspension, or an event of the runtime."""
 
 import asyncio
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from uuid import NAMESPACE_URL, uuid5
 
+from desired_state.snapshot import Snapshot
 from reconciler.connections.connections import Connections
 from reconciler.control.grants import GrantPublisher
 from reconciler.control.publisher import Publisher
@@ -14,11 +15,14 @@ from reconciler.ledger.events import Event
 from reconciler.ledger.writer import LedgerWriter
 from reconciler.runtimes.contract import Runtime
 from reconciler.state.desired import Desired
+from reconciler.state.expectation import Expectation
 from reconciler.system.lanes import Lane
 from reconciler.system.tasks import Queue
 
 # A commit that concerns more must not get in the way of one person's push, or of a repair.
 MOST_PROMPT_APPS = 8
+# Visitors wait for as long as a new version waits for its commit.
+EXPECTATION_SECONDS = 3
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -39,6 +43,28 @@ class Triggers:
             self.committed.clear()
             await self.read_state()
             await self.committed.wait()
+
+    @contextmanager
+    def expecting(self, before: Snapshot, draft: Snapshot) -> Iterator[None]:
+        """Begin a draft's deploys while the block commits it. It must raise if it does not."""
+        expectation = Expectation.of(before, draft)
+
+        def withdraw() -> None:
+            if self.desired.expectation is expectation:
+                self._expect(Expectation())
+
+        if self.desired.applied.commit == before.commit and 0 < len(expectation.apps) <= MOST_PROMPT_APPS:
+            self._expect(expectation)
+            asyncio.get_running_loop().call_later(EXPECTATION_SECONDS, withdraw)
+        try:
+            yield
+        except BaseException:
+            withdraw()
+            raise
+
+    def _expect(self, expectation: Expectation) -> None:
+        for label in self.desired.expect(expectation):
+            self.queue.add(label)
 
     async def read_state(self) -> None:
         """Read new commits, and stops with them, so that no commit starts an app that was just stopped."""

@@ -14,6 +14,7 @@ from desired_state.app import App
 from desired_state.platform import Platform, ResolvedApp
 from desired_state.repository import StateRepository, Unreadable
 from desired_state.snapshot import Snapshot
+from reconciler.state.expectation import Expectation
 from reconciler.state.holds import Hold, Holds, Stop
 from reconciler.state.records import Record, Records
 from reconciler.state.removals import awaiting_go_ahead, is_removed
@@ -86,12 +87,16 @@ class Desired:
         self._as_recorded: dict[str, Record] = {}
         """Records whose spec is known to be the desired one, until a commit concerns them."""
         self._stops: dict[str, Stop] = {}
+        self.expectation = Expectation()
         self.holds: dict[str, Hold] = {}
         self.applied = load_applied(home.records)
         self.snapshot: Snapshot | None = None
         self.refresh_stops()
 
     def app(self, label: str) -> ResolvedApp | None:
+        if expected := self.expectation.apps.get(label):
+            return self.with_stop(expected)
+
         record = self._records.get(label)
         if record and self._as_recorded.get(label) is record:
             return self.with_stop(record.app)
@@ -100,6 +105,12 @@ class Desired:
         if record and app == record.app:
             app, self._as_recorded[label] = record.app, record
         return self.with_stop(app) if app else None
+
+    def expect(self, expectation: Expectation) -> set[str]:
+        """Act on this in place of the one before, until a commit is read. Returns the labels of both."""
+        former, self.expectation = self.expectation, expectation
+        former.end(self.applied.commit)
+        return {*former.apps, *expectation.apps}
 
     def with_stop(self, app: ResolvedApp) -> ResolvedApp:
         """The app as disabled, if it is on hold or suspended. A preview stops with its app."""
@@ -184,7 +195,8 @@ class Desired:
             await asyncio.to_thread(replace_file, applied_path(self._home.records), content)
 
             self.snapshot, self.applied = snapshot, applied
-            concerned = changed | (previous.held.labels if previous.held else set())
+            concerned = changed | self.expect(Expectation())
+            concerned |= previous.held.labels if previous.held else set()
             for label in concerned:
                 self._as_recorded.pop(label, None)
             return concerned

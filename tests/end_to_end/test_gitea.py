@@ -12,13 +12,20 @@ from gateway.forges.gitea.hooks import WEBHOOK_PATH, Hooks
 from gateway.forges.gitea.ref_sync import PENDING_FILE
 from gateway.settings import Settings
 from tests.support.api import opened
-from tests.support.gitea import Gitea, GiteaPlatform
+from tests.support.gitea import SERVICE_ACCOUNT, Gitea, GiteaPlatform
 from tests.support.inspection import comes_to_answer, docker
 from tests.support.platform import eventually
 from tests.support.platform_apps import answers, static_site
 from tests.support.platform_git import git
+from tests.support.platform_load import visitors
 from tests.support.platform_previews import Preview
 from tests.support.services import free_port
+
+PLATFORM_MAY_PUSH = {
+    "enable_push": True,
+    "enable_push_whitelist": True,
+    "push_whitelist_usernames": [SERVICE_ACCOUNT],
+}
 
 
 @pytest.fixture(scope="module")
@@ -245,6 +252,28 @@ def test_without_gitea_the_platform_starts_and_heals_and_refuses_writes(platform
 
     assert platform.state_git("rev-parse", "main") == head
     assert "LOST" not in app.get("/env").json()
+
+
+def test_a_change_that_gitea_turns_down_never_reaches_a_visitor(platform, gitea, app):
+    app.set_env("MOOD", "good")
+    app.settled()
+    moods = set()
+
+    def visit(_):
+        response = app.get("/env")
+        moods.add(response.json()["MOOD"])
+        return response
+
+    gitea.admin.api("PATCH", "/repos/apps/state/branch_protections/main", enable_push=False)
+    try:
+        with visitors(visit) as traffic:
+            assert "protected branch" in app.refusal("env", action="set", key="MOOD", value="bad").message
+            assert app.settled().status == "HEALTHY"
+    finally:
+        gitea.admin.api("PATCH", "/repos/apps/state/branch_protections/main", **PLATFORM_MAY_PUSH)
+
+    visit(None)
+    assert (moods, traffic.failures) == ({"good"}, [])
 
 
 def test_destroy_archives_the_repository(gitea, app):

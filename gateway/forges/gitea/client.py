@@ -2,7 +2,8 @@
 
 import base64
 import re
-from collections.abc import AsyncIterator, Collection
+import time
+from collections.abc import AsyncIterable, AsyncIterator, Collection
 from itertools import count
 from typing import Any
 
@@ -18,6 +19,9 @@ STATE_REPOSITORY = "state"
 """No app's repository can have this name, since theirs all have a hyphen."""
 
 TIMEOUT_SECONDS = 10
+STALL_SECONDS = 60
+"""For a transfer, which Gitea checks in silence."""
+JUST_NOW_SECONDS = 0.1
 MOST_CONNECTIONS = 8
 QUEUE_SECONDS = 30
 PAGE_SIZE = 50
@@ -44,6 +48,7 @@ class Gitea:
         self.organisation = settings.gitea_org
         self.proxy = proxy_for(settings, url)
         self._login: str | None = None
+        self._answered_at = -JUST_NOW_SECONDS
         self._http = httpx2.AsyncClient(
             base_url=url,
             proxy=self.proxy,
@@ -62,6 +67,10 @@ class Gitea:
         if token is None:
             raise GiteaFault(f"Repositories are kept at {self.url}. Set INTERNAL_APP_GITEA_TOKEN.")
         return "Basic " + base64.b64encode(f"x-access-token:{token.get_secret_value()}".encode()).decode()
+
+    @property
+    def has_just_answered(self) -> bool:
+        return time.monotonic() - self._answered_at < JUST_NOW_SECONDS
 
     def web_url(self, repository: str) -> str:
         return f"{self.url}/{self.organisation}/{repository}"
@@ -103,10 +112,17 @@ class Gitea:
             raise self._not_gitea()
         return {ref: commit for commit, ref in ADVERTISED_REF.findall(response.text)}
 
+    async def receive_pack(self, repository: str, request: AsyncIterable[bytes]) -> bytes:
+        """Send a push in Git's protocol, and return the report."""
+        path = f"/{self.organisation}/{repository}.git/git-receive-pack"
+        kind = {"Content-Type": "application/x-git-receive-pack-request"}
+        timeout = httpx2.Timeout(STALL_SECONDS, connect=TIMEOUT_SECONDS, pool=QUEUE_SECONDS)
+        return (await self.send("POST", path, content=request, headers=kind, timeout=timeout)).content
+
     async def send(
         self, method: str, path: str, *, unless: Collection[int] = (), **options: Any
     ) -> httpx2.Response:
-        headers = {"Authorization": self.authorization}
+        headers = {"Authorization": self.authorization, **options.pop("headers", {})}
         try:
             response = await self._http.request(method, path, headers=headers, **options)
         except httpx2.HTTPError as error:
@@ -116,6 +132,7 @@ class Gitea:
 
         status = response.status_code
         if response.is_success or status in unless:
+            self._answered_at = time.monotonic()
             return response
 
         cause = cause_of(response)
@@ -133,6 +150,9 @@ class Gitea:
 
 
 def cause_of(response: httpx2.Response) -> str:
+    if response.headers.get("Content-Type", "").startswith("text/plain"):
+        return one_line(response.text)[:LONGEST_CAUSE] or response.reason_phrase
+
     try:
         return one_line(response.json()["message"])[:LONGEST_CAUSE] or response.reason_phrase
     except (ValueError, KeyError, TypeError):

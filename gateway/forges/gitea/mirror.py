@@ -9,18 +9,20 @@ import asyncio
 import time
 from collections import deque
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 
 from desired_state.repository import COMMIT_DEADLINE_SECONDS, Change, StateRepository, Unreadable
 from desired_state.snapshot import Snapshot
 from gateway.core.errors import Refusal
+from gateway.core.state import Expecting
 from gateway.forges.bare import BareRepository
 from gateway.forges.contract import BRANCH
 from gateway.forges.gitea.client import STATE_REPOSITORY, Gitea, GiteaFault
 from gateway.forges.gitea.transfer import Transfers
 
 PUSHES_REMEMBERED = 1000
+PROMPT_PUSH_SECONDS = 1.5
 
 Draft = Callable[[Snapshot], Snapshot]
 
@@ -45,6 +47,9 @@ class Mirror:
         self.fault: str | None = None
         self.pushed: deque[str] = deque(maxlen=PUSHES_REMEMBERED)
         """The latest commits that this process made, whose authors it has therefore checked."""
+        self.expecting: Expecting | None = None
+        """Hears of a commit as it is sent, but only while Gitea has been taking them promptly."""
+        self._is_prompt = True
         self._gitea = gitea
         self._url = gitea.web_url(STATE_REPOSITORY)
         self._transfers = Transfers(gitea)
@@ -130,34 +135,43 @@ class Mirror:
             drafts = [each for each in results if isinstance(each, Snapshot) and each is not before]
             self.pushed.extend(draft.commit for draft in drafts)
 
-            if after is before or await self._publish(before.commit, after.commit):
+            if after is before or await self._publish(before, after):
                 for write, result in zip(batch, results, strict=True):
                     write.end(result)
                 return
         raise Refusal("platform_unavailable", "The state repository stayed busy. Nothing changed. Try again.")
 
-    async def _publish(self, before: str, after: str) -> bool:
+    async def _publish(self, before: Snapshot, after: Snapshot) -> bool:
         """Push a commit to Gitea. False if someone else pushed first."""
-        if await self.pull() != before:
+        # A pull that fails has changed nothing, whereas nobody knows what a push that fails has done.
+        is_up = self._gitea.has_just_answered and self.repository.origin == self._url
+        if not is_up and await self.pull() != before.commit:
             return False
 
+        expecting = self.expecting if self._is_prompt else None
+        self._is_prompt, started = False, time.monotonic()
         try:
-            await self.push(before, after)
+            with expecting(before, after) if expecting else nullcontext():
+                await self.push(before.commit, after.commit)
         except GiteaFault as fault:
-            # The push may have arrived, and only its answer been lost.
-            try:
-                head = await self.pull()
-            except GiteaFault:
-                message = "Gitea went away during the change, which takes effect only if Gitea has it."
-                raise GiteaFault(f"{message} Look again once it is back.", **fault.details) from fault
-            if head == before:
-                raise
-            return await asyncio.to_thread(self.repository.is_ancestor, after, head)
+            return await self._has_arrived(before.commit, after.commit, fault)
 
-        if not await asyncio.to_thread(self.repository.swap, before, after):
+        self._is_prompt, self.fault = time.monotonic() - started < PROMPT_PUSH_SECONDS, None
+        if not await asyncio.to_thread(self.repository.swap, before.commit, after.commit):
             with suppress(GiteaFault):
                 await self.pull()
         return True
+
+    async def _has_arrived(self, before: str, after: str, fault: GiteaFault) -> bool:
+        """A push that failed may have lost a race, or only its answer."""
+        try:
+            head = await self.pull()
+        except GiteaFault:
+            message = "Gitea went away during the change, which takes effect only if Gitea has it."
+            raise GiteaFault(f"{message} Look again once it is back.", **fault.details) from fault
+        if head == before:
+            raise fault
+        return await asyncio.to_thread(self.repository.is_ancestor, after, head)
 
 
 def _draft_all(snapshot: Snapshot, batch: list[Write]) -> tuple[Snapshot, list[Snapshot | Exception]]:

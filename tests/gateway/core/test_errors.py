@@ -6,7 +6,7 @@ import os
 import pytest
 
 from gateway.core.errors import as_refusal
-from gateway.git.wire import explain
+from gateway.forges.wire import explain
 from reconciler.system.faults import PlatformFault
 
 

@@ -2,8 +2,10 @@
 
 import asyncio
 import itertools
+import os
 import re
 import time
+from functools import partial
 
 import pytest
 
@@ -20,6 +22,7 @@ from gateway.forges.gitea.forge import GiteaForge
 from gateway.forges.gitea.hooks import Hooks
 from gateway.forges.gitea.pulls import PLAN_CONTEXT, CommitStatus, PullRequests
 from gateway.forges.gitea.setup import set_up
+from gateway.forges.gitea.transfer import Transfers
 from gateway.forges.settings import ForgeSettings
 from tests.support.gitea import Gitea, Person
 from tests.support.gitea_front import company_network
@@ -194,6 +197,27 @@ async def test_what_was_deployed_stays_in_gitea_when_its_branch_is_rewritten(ser
     refs = await connect().refs(name.label)
     assert refs["refs/heads/main"] == refs["refs/trueup/seen"] == afresh
     assert {first, aside} < set(refs.values())
+
+
+async def test_a_push_to_gitea_moves_all_its_refs_or_none_and_says_why_not(server, connect, tmp_path):
+    gitea, name = connect(), AppName("ada", "guarded")
+    await GiteaForge(gitea).ensure(name)
+    tree = WorkTree.fresh(tmp_path)
+    first = tree.commit({"index.html": "first", "large.bin": os.urandom(3_000_000)})
+    second = tree.commit({"index.html": "second"})
+    push = partial(Transfers(gitea).push, tmp_path / ".git", name.label)
+    main, aside = "refs/heads/main", "refs/heads/aside"
+
+    await push({main: first, aside: second}, {})
+    with pytest.raises(Refusal, match="Git could not push"):
+        await push({main: second, aside: None}, {main: first, aside: first})
+    assert await gitea.refs(name.label) == {main: first, aside: second}
+
+    await push({aside: None}, {aside: second})
+    server.admin.api("POST", "/repos/apps/ada-guarded/branch_protections", rule_name="main")
+    with pytest.raises(Refusal, match="protected branch"):
+        await push({main: second}, {main: first})
+    assert await gitea.refs(name.label) == {main: first}
 
 
 async def test_a_repository_is_not_handed_to_another_app_of_the_same_name(server, connect):

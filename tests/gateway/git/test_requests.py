@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gateway.git.wire import FLUSH, NO_COMMIT, packet
+from gateway.forges.wire import FLUSH, NO_COMMIT, packet
 from tests.support.git_server import WAIT_SECONDS, Checkout, GitServer, until
 
 

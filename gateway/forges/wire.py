@@ -1,11 +1,12 @@
 """Git's packet lines, as gitprotocol-common(5) and gitprotocol-pack(5) describe them."""
 
 import re
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Iterable, Iterator
 
 from gateway.core.errors import Refusal
 
 FLUSH = b"0000"
+PACKET_LENGTH = rb"(?!000[0-4])[0-9a-f]{4}"
 NO_COMMIT = "0" * 40
 DATA_BAND = b"\1"
 MESSAGE_BAND = b"\2"
@@ -14,6 +15,14 @@ BAND_BYTES = 65515
 
 def packet(data: bytes) -> bytes:
     return b"%04x" % (len(data) + 4) + data
+
+
+def packets_in(data: bytes) -> Iterator[bytes]:
+    """Up to the first flush, or to what is not a packet."""
+    start = 0
+    while re.fullmatch(PACKET_LENGTH, header := data[start : start + 4]):
+        yield data[start + 4 : start + int(header, 16)]
+        start += int(header, 16)
 
 
 def on_band(band: bytes, data: bytes) -> bytes:
@@ -46,7 +55,7 @@ class PacketReader:
         """The lines up to the next flush."""
         lines = []
         while (header := await self._take(4)) != FLUSH:
-            if not re.fullmatch(rb"(?!000[0-4])[0-9a-f]{4}", header):
+            if not re.fullmatch(PACKET_LENGTH, header):
                 raise Refusal("invalid_request", "The body is not in Git's protocol.")
 
             length = int(header, 16)
