@@ -62,6 +62,14 @@ def test_installing_from_git_gives_what_the_wheel_does(trueup, tmp_path_factory)
     assert Path("reconciler/routes/Caddyfile.tmpl") in files_installed_with(from_git)
 
 
+def test_the_wheel_has_every_file_of_the_packages(trueup):
+    tracked = git(CHECKOUT, "ls-files", "gateway", "reconciler").stdout.splitlines()
+    present = {Path(name) for name in tracked if (CHECKOUT / name).exists()}
+
+    # That one is there as trueup/__main__.py.
+    assert present - files_installed_with(trueup) == {Path("gateway/install/bootstrap.py")}
+
+
 def test_the_wheel_carries_all_that_a_server_needs(trueup):
     def files(folder):
         return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
@@ -86,6 +94,10 @@ def test_an_installed_copy_runs_apps_outside_the_checkout_and_without_docker(tru
             "<html"
             in platform.http.get("/", headers={"Host": "no-app.apps.localhost", "Accept": "text/html"}).text
         )
+
+        browser = platform.session()
+        assets = re.findall(r'"(/internal-apps/assets/[^"]+)"', browser.get("/internal-apps").text)
+        assert {browser.get(asset).status_code for asset in assets} == {200}
 
         pid = app.get("/pid").json()
         assert is_running(pid)
