@@ -33,11 +33,11 @@ def timed(call):
     return time.perf_counter() - started
 
 
-def first_response(host, port, marker="", *, path="/", headers=None):
+def first_response(host, port, marker="", *, path="/", headers=None, patience=PATIENCE_SECONDS):
     """Ask every 10 ms until the page holds `marker`, and give the time at which it did."""
-    deadline = time.monotonic() + PATIENCE_SECONDS
+    deadline = time.monotonic() + patience
     while time.monotonic() < deadline:
-        connection = http.client.HTTPConnection(host, port, timeout=PATIENCE_SECONDS)
+        connection = http.client.HTTPConnection(host, port, timeout=patience)
         with suppress(OSError, http.client.HTTPException), closing(connection):
             connection.request("GET", path, headers=headers or {})
             response = connection.getresponse()

@@ -217,7 +217,7 @@ class Gateway:
             data=data,
             transfers=DataTransfers(data, reconciler.data, urls),
             inventory=inventory,
-            reports=Reports(Reporter(settings, settings.default_images), ownership, reconciler, metering),
+            reports=Reports(Reporter(settings, settings.default_images), inventory, reconciler, metering),
             packages=PackageReports(ownership, reconciler),
             bulk=Bulk(ownership, reconciler, unused, settings.retention),
             unused=unused,

@@ -3,6 +3,8 @@
 import ctypes
 import gc
 import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 M_ARENA_MAX = -8
 TRIM_SECONDS = 10
@@ -15,6 +17,18 @@ _usual_threshold = gc.get_threshold()
 def expect_growth() -> None:
     """Collect rarely during start-up, which makes little garbage and would spend 10% looking for it."""
     gc.set_threshold(OBJECTS_BETWEEN_EARLY_COLLECTIONS)
+
+
+@contextmanager
+def keeping_everything() -> Iterator[None]:
+    """For a block whose objects live on, such as one that reads every app. No collection visits them."""
+    gc.collect()
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def settle() -> None:

@@ -66,7 +66,8 @@ async def _lead(settings: Settings, on_leading: Callable[[], None]) -> None:
         on_leading()
         write_caddyfile(settings)
 
-        gateway = Gateway(settings)
+        with heap.keeping_everything():
+            gateway = Gateway(settings)
         # The home's group, which Caddy is in, must not read these.
         home.state_repository.chmod(0o700)
         home.gateway_lock.chmod(0o600)

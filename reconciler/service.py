@@ -37,7 +37,7 @@ class Overview:
     app_faults: Mapping[str, str]
     """The platform's faults that keep an app from converging, by label."""
     pass_seconds: float
-    """How long the latest full pass took."""
+    """How long the latest pass took."""
     rule_losses: int
     """How often the firewall's rules were lost and put back, since this process started."""
 
@@ -139,6 +139,14 @@ class Reconciler:
 
     def records(self) -> Iterator[Record]:
         return iter(self._parts.records)
+
+    def records_where(self, test: Callable[[Record], object]) -> Collection[Record]:
+        """Costs only as much as there are of them, if `test` is the same function each time."""
+        return self._parts.records.where(test).values()
+
+    def watch_records(self, changed: set[str]) -> None:
+        """From now on, add to this set the label of each record that is written or removed."""
+        self._parts.records.watch(changed)
 
     async def log(self, app: App, source: LogSource, query: Query) -> Page:
         return await self._parts.queries.log(app, source, query)

@@ -360,7 +360,7 @@ class Parts:
                         self._volumes.databases.resume(record.app.id)
 
         await self.resync.check_caddy()
-        await self.resync.full_pass()
+        await self.resync.partial_pass()
         self.triggers.note_held_removals()
 
     async def _collect(self) -> None:

@@ -278,6 +278,6 @@ class App(Model):
         return parts[0] if parts else self.name
 
 
-@lru_cache(4096)
+@lru_cache(2**15)
 def derived_id(name: AppName) -> str:
     return str(uuid5(DERIVED_IDS, str(name)))

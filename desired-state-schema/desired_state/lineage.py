@@ -1,8 +1,7 @@
 """Looks in Git's history for a broken file's last valid content, and for who first had an id or label."""
 
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
-from typing import Literal, Protocol
+from typing import Literal, NamedTuple, Protocol
 
 from desired_state.app import AppSpec, derived_id
 from desired_state.layout import StateFile, Topic
@@ -21,8 +20,7 @@ class Version(Protocol):
     def previous(self) -> "Version | None": ...
 
 
-@dataclass(frozen=True, slots=True)
-class Claim:
+class Claim(NamedTuple):
     """An id or a hostname label, which only one app can have."""
 
     kind: Literal["id", "hostname"]

@@ -1,5 +1,6 @@
 """What all models of the state repository share."""
 
+from functools import cache
 from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, model_validator
@@ -32,13 +33,13 @@ class Model(BaseModel):
     def _without_absent_fields(cls, given: Any) -> Any:
         if not isinstance(given, dict):
             return given
-        return {key: value for key, value in given.items() if not cls._is_absent(key, value)}
 
-    @classmethod
-    def _is_absent(cls, key: str, value: object) -> bool:
-        if isinstance(value, Blank):
-            return key not in cls.never_blank and key in cls.spellings()
-        return value is None and (key in cls.spellings() or key in cls.model_fields)
+        if_none, if_blank = _may_be_absent(cls)
+        return {
+            key: value
+            for key, value in given.items()
+            if not (key in if_none if value is None else isinstance(value, Blank) and key in if_blank)
+        }
 
     @classmethod
     def spellings(cls) -> list[str]:
@@ -58,6 +59,12 @@ class Model(BaseModel):
     def __eq__(self, other: object) -> bool:
         """By value alone, so that a narrowed copy equals the same values read from a file."""
         return isinstance(other, Model) and self.__dict__ == other.__dict__
+
+
+@cache
+def _may_be_absent(kind: type[Model]) -> tuple[set[str], set[str]]:
+    """The keys that count as left out when their value is None, and when it is blank."""
+    return {*kind.spellings(), *kind.model_fields}, set(kind.spellings()) - kind.never_blank
 
 
 def _version(given: object) -> int:

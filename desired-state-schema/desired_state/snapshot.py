@@ -22,6 +22,9 @@ from desired_state.problems import Problem
 K = TypeVar("K")
 V = TypeVar("V")
 
+STEPS_REMEMBERED = 256
+DEFAULT_PLATFORM = Platform()
+
 
 class Snapshot:
     """The state at one commit, immutable once returned. `Snapshot()` is the state before the first commit."""
@@ -33,6 +36,7 @@ class Snapshot:
         self._problems: dict[Topic, tuple[Problem, ...]] = {}
         self._misplaced: dict[str, Problem] = {}
         self._employees: dict[str, Employee] = {}
+        self._by_email: dict[str, frozenset[str]] = {}
         self._connections: dict[str, Connection] = {}
         self._apps: dict[AppName, App] = {}
         self._invalid: dict[AppName, tuple[Problem, ...]] = {}
@@ -47,13 +51,14 @@ class Snapshot:
         self._claimants: dict[Claim, frozenset[AppName]] = {}
         self._contest_winners: dict[Claim, AppName] = {}
         self._base_commit = ""
-        self._touched: frozenset[AppName] = frozenset()
+        self._steps: tuple[tuple[str, frozenset[AppName]], ...] = ()
+        """Newest first: the commits that it was derived through, and the apps read again after each."""
 
     @property
     def platform(self) -> Platform:
         """While platform.yaml is invalid, its last valid version."""
         platform = self._last_valid.get(None)
-        return platform if isinstance(platform, Platform) else Platform()
+        return platform if isinstance(platform, Platform) else DEFAULT_PLATFORM
 
     @property
     def platform_valid(self) -> bool:
@@ -62,6 +67,10 @@ class Snapshot:
     @property
     def employees(self) -> Mapping[str, Employee]:
         return self._employees
+
+    def employees_at(self, email: str) -> list[str]:
+        """The slugs of those with this address, sorted."""
+        return sorted(self._by_email.get(email, ()))
 
     @property
     def invalid_employees(self) -> frozenset[str]:
@@ -152,12 +161,12 @@ class Snapshot:
 
     def changed_since(self, other: "Snapshot") -> set[AppName]:
         """Apps that came, went, or changed in meaning or validity; all, if they are completed differently."""
-        completed_alike = self.platform.completes_like(other.platform)
-        if completed_alike and other.commit and other.commit in (self.commit, self._base_commit):
-            names = set(self._touched)
-        else:
-            names = {*self._apps, *self._invalid, *other._apps, *other._invalid}
-        return {name for name in names if not completed_alike or self._about(name) != other._about(name)}
+        if not self.platform.completes_like(other.platform):
+            return self._names() | other._names()
+
+        touched = self._touched_since(other)
+        names = self._names() | other._names() if touched is None else touched
+        return {name for name in names if self._differs(name, other)}
 
     def connections_changed_since(self, other: "Snapshot") -> list[str]:
         """Those that came, went or changed in meaning, sorted."""
@@ -167,7 +176,7 @@ class Snapshot:
     def advance(self, version: Version, paths: Mapping[str, bool]) -> "Snapshot":
         """The snapshot of `version`, given the paths that differ from this one's and whether they exist."""
         after = copy(self)
-        # Copying a dict moves pointers only: microseconds for a thousand apps.
+        # Copying a dict moves pointers only: a millisecond for all of these, with 10,000 apps.
         vars(after).update({key: part.copy() for key, part in vars(self).items() if isinstance(part, dict)})
         after.commit = version.commit
         after._base_commit = self.commit
@@ -196,8 +205,25 @@ class Snapshot:
         names.update(*(after._previews.get(name, ()) for name in names))
         for name in names:
             after._admit(name)
-        after._touched = frozenset(names)
+        after._steps = (
+            ((self.commit, frozenset(names)), *self._steps[:STEPS_REMEMBERED]) if self.commit else ()
+        )
         return after
+
+    def _names(self) -> set[AppName]:
+        return {*self._apps, *self._invalid}
+
+    def _touched_since(self, other: "Snapshot") -> set[AppName] | None:
+        """None if this one was not derived from the other, or too long ago."""
+        names: set[AppName] = set()
+        if other.commit and other.commit == self.commit:
+            return names
+
+        for commit, touched in self._steps:
+            names |= touched
+            if commit == other.commit:
+                return names
+        return None
 
     def _topics_among(self, paths: Mapping[str, bool]) -> set[Topic]:
         topics = set()
@@ -215,6 +241,10 @@ class Snapshot:
         document = file.document if file else None
 
         if isinstance(topic, str):
+            if former := self._employees.get(topic):
+                _unindex(self._by_email, [former.email], topic)
+            if isinstance(document, Employee):
+                _index(self._by_email, [document.email], topic)
             _put(self._employees, topic, document if isinstance(document, Employee) else None)
             return
 
@@ -292,8 +322,12 @@ class Snapshot:
     def _holder(self, claim: Claim) -> AppName | None:
         return self._contest_winners.get(claim) or next(iter(self._claimants.get(claim, ())), None)
 
-    def _about(self, name: AppName) -> object:
-        return self._last_valid.get(name), self._invalid.get(name), self.last_valid(name)
+    def _differs(self, name: AppName, other: "Snapshot") -> bool:
+        return (
+            self._last_valid.get(name) != other._last_valid.get(name)
+            or self._invalid.get(name) != other._invalid.get(name)
+            or self.last_valid(name) != other.last_valid(name)
+        )
 
 
 def read_folder(path: Path, after: Snapshot | None = None) -> Snapshot:
@@ -328,11 +362,11 @@ def _put(mapping: dict[K, V], key: K, value: V | None) -> None:
         mapping.pop(key, None)
 
 
-def _index(index: dict[K, frozenset[AppName]], keys: Iterable[K], name: AppName) -> None:
+def _index(index: dict[K, frozenset[V]], keys: Iterable[K], name: V) -> None:
     for key in keys:
         index[key] = index.get(key, frozenset()) | {name}
 
 
-def _unindex(index: dict[K, frozenset[AppName]], keys: Iterable[K], name: AppName) -> None:
+def _unindex(index: dict[K, frozenset[V]], keys: Iterable[K], name: V) -> None:
     for key in keys:
         _put(index, key, index.get(key, frozenset()) - {name})

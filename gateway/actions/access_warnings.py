@@ -13,10 +13,12 @@ def access_warnings(spec: AppSpec, snapshot: Snapshot, groups: Groups) -> list[s
     if not (access or spec.maintainers):
         return []
 
-    staff = {slug: employee.email for slug, employee in snapshot.employees.items() if not employee.disabled}
-    addresses = set(staff.values())
-    strangers = [entry for entry in access if not is_group(entry) and entry not in addresses]
-    absent = [entry for entry in spec.maintainers if not is_group(entry) and entry not in staff]
+    def is_staff(slug: str) -> bool:
+        return slug in snapshot.employees and not snapshot.employees[slug].disabled
+
+    addresses = (entry for entry in access if not is_group(entry))
+    strangers = [entry for entry in addresses if not any(map(is_staff, snapshot.employees_at(entry)))]
+    absent = [entry for entry in spec.maintainers if not is_group(entry) and not is_staff(entry)]
     named = filter(is_group, dict.fromkeys((*access, *spec.maintainers)))
     empty = [entry for entry in named if not groups.members(entry.removeprefix(PREFIX))]
 

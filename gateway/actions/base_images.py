@@ -18,6 +18,7 @@ from gateway.proposals.images import called_off, with_images
 from gateway.proposals.service import Proposals
 from reconciler.planning.image_rollout import Server, Step, next_step, progress_of
 from reconciler.service import Reconciler
+from reconciler.state.records import is_server
 from reconciler.system.faults import PlatformFault
 
 log = logging.getLogger(__name__)
@@ -143,7 +144,7 @@ class ImageUpdates:
 
     async def _record(self) -> None:
         if not self._has_looked_at_apps:
-            for count, record in enumerate(self.reconciler.records(), start=1):
+            for count, record in enumerate(self.reconciler.records_where(is_server), start=1):
                 if used := self.reconciler.base_image(record):
                     self.reconciler.images.note_use(used.asked_for, used.id)
                 if count % APPS_AT_ONCE == 0:
@@ -164,8 +165,8 @@ class ImageUpdates:
     async def _servers(self) -> defaultdict[str, list[Server]]:
         """By tag, in the order of their labels. A preview follows its app."""
         servers = defaultdict(list)
-        apps = sorted(self.state.snapshot.apps.values(), key=lambda app: app.name.label)
-        for count, app in enumerate(apps, start=1):
+        labels = sorted(record.app.name.label for record in self.reconciler.records_where(is_server))
+        for count, app in enumerate(filter(None, map(self.state.snapshot.by_label, labels)), start=1):
             record = self.reconciler.record(app)
             is_kept = app.spec.state in ("running", "disabled") and not app.spec.is_preview
             if is_kept and record and (used := self.reconciler.base_image(record)):

@@ -1,8 +1,13 @@
 """Everyone's apps, for admins."""
 
+import asyncio
 import time
-from collections import Counter
+from bisect import bisect_left, insort
+from collections import Counter, defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
+from operator import attrgetter
+from typing import Literal, get_args
 
 from desired_state.app import App
 from desired_state.employee import Employee
@@ -17,11 +22,15 @@ from gateway.core.actor import Actor
 from gateway.core.permissions import require_admin
 from reconciler.planning.status import Status
 from reconciler.service import Reconciler
-from reconciler.state.records import Record
 from reconciler.system.settings import PlatformSettings
 
-EXPIRING_STATUSES = ("DISABLED", "FAILED")
+EXPIRING_STATUSES: tuple[Status, ...] = ("DISABLED", "FAILED")
 STATUS_CACHE_SECONDS = 5
+APPS_AT_ONCE = 100
+"""How many apps are handled before yielding to the event loop."""
+LABEL = attrgetter("label")
+
+ListName = Status | Literal["unpurged", "ownerless"]
 
 
 class AppQuery(Paging):
@@ -52,22 +61,32 @@ class ListedApp(AppSummary):
     resource_usage: ResourceUse
 
 
-@dataclass(slots=True)
+@dataclass(frozen=True, slots=True)
 class Entry:
     """An app, with what a filter needs of it worked out ahead."""
 
     app: App
     label: str
     owner: Employee | None
-    owner_left: bool
     words: str
-    status: Status = "PENDING"
-    record: Record | None = None
-    platform: Platform | None = None
-    status_at: float = 0
+    status: Status
+
+    @property
+    def owner_left(self) -> bool:
+        return self.owner is None or self.owner.disabled
+
+    @property
+    def lists(self) -> Iterator[ListName]:
+        yield self.status
+        if self.status != "PURGED":
+            yield "unpurged"
+        if self.owner_left and self.app.spec.state == "running" and not self.app.spec.is_preview:
+            yield "ownerless"
 
 
 class Inventory:
+    """It reads again only the apps that have changed. Call `catch_up` before anything that is not async."""
+
     def __init__(
         self, settings: PlatformSettings, ownership: Ownership, reconciler: Reconciler, metering: Metering
     ) -> None:
@@ -75,81 +94,96 @@ class Inventory:
         self._ownership = ownership
         self._reconciler = reconciler
         self._metering = metering
-        self._snapshot: Snapshot | None = None
         self._entries: dict[str, Entry] = {}
+        self._lists: defaultdict[ListName, list[Entry]] = defaultdict(list)
+        """Each is sorted by label."""
+        self._snapshot = Snapshot()
+        self._platform = Platform()
+        self._aged_at = 0.0
+        self._stale: set[str] = set()
+        reconciler.watch_records(self._stale)
 
     async def page(self, actor: Actor, query: AppQuery) -> Page[ListedApp]:
         require_admin(actor)
+        await self.catch_up()
         matching = self._matching(query)
-        shown = query.cut(matching)
+        shown, total = query.cut(matching), len(matching)
 
         await self._metering.measure([entry.app for entry in shown])
-        return Page[ListedApp].of([self._listed(entry) for entry in shown], len(matching), query)
+        return Page[ListedApp].of([self._listed(entry) for entry in shown], total, query)
+
+    async def catch_up(self) -> None:
+        self._notice_changes()
+        for count, label in enumerate(sorted(self._stale), start=1):
+            if label in self._stale:
+                self._stale.remove(label)
+                self._read(label)
+            if count % APPS_AT_ONCE == 0:
+                await asyncio.sleep(0)
 
     def statuses(self) -> Counter[Status]:
-        return Counter(entry.status for entry in self._with_status(list(self._current().values())))
+        return +Counter({status: len(self._lists[status]) for status in get_args(Status)})
 
     def failed(self) -> list[str]:
         """The labels of the apps that have failed, without previews."""
-        entries = self._with_status(list(self._current().values()))
-        return [each.label for each in entries if each.status == "FAILED" and not each.app.spec.is_preview]
+        return [each.label for each in self._lists["FAILED"] if not each.app.spec.is_preview]
 
     def ownerless(self) -> list[str]:
         """The labels of the apps that still run although their owner has left."""
-        left = (each for each in self._current().values() if each.owner_left)
-        return [
-            each.label for each in left if each.app.spec.state == "running" and not each.app.spec.is_preview
-        ]
+        return [each.label for each in self._lists["ownerless"]]
+
+    def unpurged(self) -> list[Entry]:
+        """Sorted by label. The list changes as apps do."""
+        return self._lists["unpurged"]
 
     def _matching(self, query: AppQuery) -> list[Entry]:
-        by_label = self._current()
+        wanted: ListName = query.status or "unpurged"
+        entries = self._lists[wanted]
         if query.employee_slug:
-            owned = self._ownership.owned_by(query.employee_slug, self._ownership.state.snapshot)
-            labels = sorted({app.name.label for app in owned} & by_label.keys())
-            entries = [by_label[label] for label in labels]
-        else:
-            entries = list(by_label.values())
+            owned = self._ownership.owned_by(query.employee_slug, self._snapshot)
+            found = filter(None, map(self._entries.get, sorted({app.name.label for app in owned})))
+            entries = [entry for entry in found if wanted in entry.lists]
 
         for word in query.search.casefold().split():
             entries = [entry for entry in entries if word in entry.words]
         if query.owner_left is not None:
             entries = [entry for entry in entries if entry.owner_left is query.owner_left]
-
-        if status := query.status:
-            return [entry for entry in self._with_status(entries) if entry.status == status]
-        self._with_status([entry for entry in entries if entry.app.spec.state == "purged"])
-        return [entry for entry in entries if entry.status != "PURGED"]
-
-    def _current(self) -> dict[str, Entry]:
-        """The entries of the current state, sorted by label."""
-        snapshot = self._ownership.state.snapshot
-        if snapshot is not self._snapshot:
-            apps = {app.name.label: app for app in reversed(self._ownership.all_apps(snapshot))}
-            self._entries = {label: self._entry(label, apps[label], snapshot) for label in sorted(apps)}
-            self._snapshot = snapshot
-        return self._entries
-
-    def _entry(self, label: str, app: App, snapshot: Snapshot) -> Entry:
-        owner, known = snapshot.employees.get(app.owner), self._entries.get(label)
-        if known and known.app is app and known.owner is owner:
-            return known
-
-        words = [label, app.id, app.spec.display_name, app.owner]
-        words += [owner.name, owner.email] if owner else []
-        owner_left = owner is None or owner.disabled
-        return Entry(app, label, owner, owner_left, " ".join(filter(None, words)).casefold())
-
-    def _with_status(self, entries: list[Entry]) -> list[Entry]:
-        """Update each entry's cached status, if what it depends on has changed."""
-        platform = self._reconciler.overview().platform
-        now = time.monotonic()
-        for entry in entries:
-            record = self._reconciler.record_at(entry.label)
-            is_aged = entry.status in EXPIRING_STATUSES and now - entry.status_at > STATUS_CACHE_SECONDS
-            if entry.record is not record or entry.platform is not platform or is_aged:
-                entry.status = self._reconciler.status(entry.app).status
-                entry.record, entry.platform, entry.status_at = record, platform, now
         return entries
+
+    def _notice_changes(self) -> None:
+        before, snapshot = self._snapshot, self._ownership.state.snapshot
+        if snapshot is not before:
+            self._snapshot = snapshot
+            self._stale.update(name.label for name in snapshot.changed_since(before))
+            if (employees := snapshot.employees) != before.employees:
+                entries = self._entries.values()
+                self._stale.update(
+                    each.label for each in entries if each.owner is not employees.get(each.app.owner)
+                )
+
+        platform = self._reconciler.overview().platform
+        if not platform.completes_like(self._platform):
+            self._stale.update(self._entries)
+        self._platform = platform
+
+        if time.monotonic() - self._aged_at > STATUS_CACHE_SECONDS:
+            self._aged_at = time.monotonic()
+            self._stale.update(entry.label for status in EXPIRING_STATUSES for entry in self._lists[status])
+
+    def _read(self, label: str) -> None:
+        if old := self._entries.pop(label, None):
+            for entries in map(self._lists.__getitem__, old.lists):
+                del entries[bisect_left(entries, label, key=LABEL)]
+
+        if app := self._ownership.at_label(self._snapshot, label):
+            owner = self._snapshot.employees.get(app.owner)
+            words = [label, app.id, app.spec.display_name, app.owner]
+            words += [owner.name, owner.email] if owner else []
+            text = " ".join(filter(None, words)).casefold()
+
+            new = self._entries[label] = Entry(app, label, owner, text, self._reconciler.status(app).status)
+            for name in new.lists:
+                insort(self._lists[name], new, key=LABEL)
 
     def _listed(self, entry: Entry) -> ListedApp:
         app, owner = entry.app, entry.owner

@@ -129,8 +129,12 @@ class Ownership:
     def quota_used_by(self, employee: str, snapshot: Snapshot) -> int:
         return sum(app.spec.state in ("running", "disabled") for app in self.owned_by(employee, snapshot))
 
-    def all_apps(self, snapshot: Snapshot) -> list[App]:
-        return [*snapshot.apps.values(), *self._broken(snapshot)]
+    def at_label(self, snapshot: Snapshot, label: str) -> App | None:
+        if app := snapshot.by_label(label):
+            return app
+
+        record = self.record_at(label)
+        return record.app if record and not record.removed and record.app.name in snapshot.invalid else None
 
     async def change(
         self, actor: Actor, reference: str, revise: Revise, trigger: str | None = None

@@ -60,7 +60,10 @@ class People:
             slug
             for slug, each in self.state.snapshot.employees.items()
             if query.disabled in (None, each.disabled)
-            and all(word in f"{slug} {each.email} {each.name or ''}".casefold() for word in words)
+            and (
+                not words
+                or all(word in f"{slug} {each.email} {each.name or ''}".casefold() for word in words)
+            )
         )
 
         return Page[EmployeeView].of([self._view(slug) for slug in query.cut(slugs)], len(slugs), query)

@@ -12,7 +12,7 @@ from desired_state.fields import RuntimeName
 from desired_state.platform import ResolvedApp
 from gateway.actions.exports import Download, table
 from gateway.actions.idleness import unused_since
-from gateway.actions.ownership import Ownership
+from gateway.actions.inventory import Entry, Inventory
 from gateway.actions.paging import Page, Paging, Search
 from gateway.actions.usage import Metering
 from gateway.actions.views import Access, who_can_open
@@ -184,30 +184,39 @@ class Reporter:
 @dataclass(frozen=True, slots=True)
 class Reports:
     reporter: Reporter
-    ownership: Ownership
+    inventory: Inventory
     reconciler: Reconciler
     metering: Metering
 
     async def page(self, actor: Actor, query: ReportQuery) -> Page[ReportRow]:
-        rows = await self._rows(actor, query)
-        return Page[ReportRow].of(query.cut(rows), len(rows), query)
+        entries = await self._entries(actor)
+        if query.search or query.only or query.sort != "app":
+            rows = await self._rows(entries, query)
+            return Page[ReportRow].of(query.cut(rows), len(rows), query)
+
+        # The entries are in this order already, so only the page's own need rows.
+        shown, total = query.cut(entries if query.order == "asc" else entries[::-1]), len(entries)
+        return Page[ReportRow].of(await self._rows(shown, query), total, query)
 
     async def export(self, actor: Actor, query: ReportSelection) -> Download:
-        return table("apps.csv", ReportRow, await self._rows(actor, query))
+        return table("apps.csv", ReportRow, await self._rows(await self._entries(actor), query))
 
-    async def _rows(self, actor: Actor, wanted: ReportSelection) -> list[ReportRow]:
+    async def _entries(self, actor: Actor) -> list[Entry]:
         require_admin(actor)
-        snapshot, reconciler = self.ownership.state.snapshot, self.reconciler
+        await self.inventory.catch_up()
+        return self.inventory.unpurged()
 
-        apps = []
-        for app in self.ownership.all_apps(snapshot):
-            memory = self.metering.memory_bytes(app)
+    async def _rows(self, entries: list[Entry], wanted: ReportSelection) -> list[ReportRow]:
+        reconciler, apps = self.reconciler, []
+        employees = {entry.app.owner: entry.owner for entry in entries if entry.owner}
+        for entry in entries.copy():
+            app, memory = entry.app, self.metering.memory_bytes(entry.app)
             apps.append(
                 Observed(reconciler.resolve(app), reconciler.status(app), reconciler.disk_use(app), memory)
             )
             if len(apps) % APPS_AT_ONCE == 0:
                 await asyncio.sleep(0)
-        return await asyncio.to_thread(self.reporter.rows, apps, snapshot.employees, wanted)
+        return await asyncio.to_thread(self.reporter.rows, apps, employees, wanted)
 
 
 def _openness(row: ReportRow) -> tuple[bool, bool, int]:
@@ -216,7 +225,7 @@ def _openness(row: ReportRow) -> tuple[bool, bool, int]:
 
 
 SORT_KEYS: dict[Column, Callable[[ReportRow], Any]] = {
-    "app": lambda row: row.app,
+    "app": lambda row: row.app.replace("/", "-"),
     "owner": lambda row: row.owner,
     "status": lambda row: row.status,
     "access": _openness,

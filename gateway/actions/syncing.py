@@ -64,6 +64,7 @@ class Syncing:
         await self.state.refresh()
         await self.reconciler.update_ledger()
         images = await self.images.states()
+        await self.inventory.catch_up()
 
         snapshot, overview = self.state.snapshot, self.reconciler.overview()
         held = overview.held_removals

@@ -50,11 +50,8 @@ def transfer(snapshot: Snapshot, app: App, to: str, *, keep_former_owner: bool =
 def active_employee(snapshot: Snapshot, given: str) -> str:
     """The slug of the one with this user name or email address."""
     wanted = given.strip().lower()
-    found = [
-        slug
-        for slug, each in snapshot.employees.items()
-        if wanted in (slug, each.email) and not each.disabled
-    ]
+    slugs = [wanted] if wanted in snapshot.employees else snapshot.employees_at(wanted)
+    found = [slug for slug in slugs if not snapshot.employees[slug].disabled]
     if len(found) > 1:
         raise Refusal("conflict", f"{' and '.join(sorted(found))} share that address. Give a user name.")
     if not found:

@@ -16,6 +16,7 @@ from gateway.core.permissions import require_undestroyed
 from gateway.core.wire import Answer
 from reconciler.runtimes.contract import Usage
 from reconciler.service import Reconciler
+from reconciler.state.records import has_instance
 from reconciler.system.faults import PlatformFault
 
 ROUND_SECONDS = 60
@@ -121,9 +122,7 @@ class Metering:
             while history.samples and history.samples[0].at < oldest:
                 history.samples.popleft()
 
-        running = [
-            record.app for record in self._reconciler.records() if record.live and record.live.instance
-        ]
+        running = [record.app for record in self._reconciler.records_where(has_instance)]
         await self.measure(heapq.nsmallest(APPS_PER_ROUND, running, key=self._tried_at))
 
     def _latest(self, app: App) -> Sample | None:

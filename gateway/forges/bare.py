@@ -5,6 +5,7 @@ process leaves nothing that blocks the next.
 """
 
 import fcntl
+import io
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -49,8 +50,8 @@ class BareRepository:
         replace_file(self.path / "HEAD", f"ref: {BRANCH}\n".encode())
 
     def read(self, ref: str) -> str | None:
-        with suppress(FileNotFoundError):
-            return (self.path / ref).read_text().strip()
+        with suppress(FileNotFoundError), io.FileIO(f"{self.path}/{ref}") as file:
+            return file.readall().decode().strip()
         return self._packed().get(ref)
 
     def previews(self) -> dict[str, str]:
@@ -162,14 +163,15 @@ class BareRepository:
 
     def _refs_in(self, folder: str) -> dict[str, str]:
         """By their names within it."""
-        loose = (folder + file.name for file in (self.path / folder).glob("[!.]*") if file.is_file())
-        refs = {*loose, *(ref for ref in self._packed() if ref.startswith(folder))}
+        refs = {ref for ref in self._packed() if ref.startswith(folder)}
+        with suppress(FileNotFoundError, NotADirectoryError), os.scandir(f"{self.path}/{folder}") as files:
+            refs.update(folder + file.name for file in files if file.is_file() and file.name[0] != ".")
         return {ref.removeprefix(folder): commit for ref in refs if (commit := self.read(ref))}
 
     def _packed(self) -> dict[str, str]:
         """Refs are packed only if someone has run `git gc` here, or restored this from a clone."""
-        with suppress(FileNotFoundError):
-            lines = (line.split(" ") for line in (self.path / "packed-refs").read_text().splitlines())
+        with suppress(FileNotFoundError), io.FileIO(f"{self.path}/packed-refs") as file:
+            lines = (line.split(" ") for line in file.readall().decode().splitlines())
             return {words[1]: words[0] for words in lines if len(words) == 2}
         return {}
 

@@ -15,6 +15,7 @@ from gateway.notices.settings import MailSettings
 from reconciler.ledger.models import Bookmark
 from reconciler.ledger.queries import events_after, last_sequence
 from reconciler.service import Reconciler
+from reconciler.state.records import Record
 from reconciler.system.tasks import every, supervise
 from reconciler.system.transactions import atomically
 
@@ -106,12 +107,14 @@ class Mailer:
 
     async def _warn_of_purges(self, composer: Composer) -> None:
         horizon = datetime.now(UTC) + min(PURGE_WARNING, self._retention / 2)
-        for record in self._reconciler.records():
-            if record.retired_at is None or record.purged or record.app.spec.state == "purged":
-                continue
-
+        for record in self._reconciler.records_where(_awaits_purge):
+            assert record.retired_at
             app = record.app
             purge_at = max(record.retired_at, app.spec.state_since or record.retired_at) + self._retention
             if purge_at <= horizon and (app.id, purge_at) not in self._warned:
                 await self._queue(composer.ahead_of_purge(app, purge_at))
                 self._warned.add((app.id, purge_at))
+
+
+def _awaits_purge(record: Record) -> bool:
+    return record.retired_at is not None and not record.purged and record.app.spec.state != "purged"

@@ -85,6 +85,7 @@ class Monitoring:
 
         by_app = b""
         with suppress(Refusal):
+            await self._syncing.inventory.catch_up()
             self._read_state(gauges)
             measured = self._syncing.reconciler.largest_apps(sys.maxsize)
             by_app = disk_use_text({app.name.label: standing for app, standing in measured})
@@ -106,7 +107,7 @@ class Monitoring:
             ("state_problems", "Faults in the state's files.", len(self._syncing.state.snapshot.problems)),
             ("removals_held", "Removed apps that await a go-ahead.", len(held.labels) if held else 0),
             ("apps_retrying", "Apps that a fault of the platform holds up.", len(overview.app_faults)),
-            ("full_pass_seconds", "How long the latest look at every app took.", overview.pass_seconds),
+            ("full_pass_seconds", "How long the latest periodic look at apps took.", overview.pass_seconds),
         ):
             Gauge(f"trueup_{name}", meaning, registry=gauges).set(value)
 

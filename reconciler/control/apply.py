@@ -234,6 +234,7 @@ class Applier:
 
         if is_current:
             await self.refusals.forget(label)
+            await self.runtime.forget(label)
             await self.records.put(record.changed(purged=True, live=None, probation=None, attempts=()))
         else:
             former = {key: given_up for key, given_up in record.former_ids.items() if key != app_id}

@@ -11,6 +11,7 @@ from reconciler.egress.policy import AppPolicy, PlatformPolicy
 from reconciler.egress.policy_files import PolicyFiles
 from reconciler.state.desired import Desired
 from reconciler.system.faults import PlatformFault
+from reconciler.system.rota import Rota
 from reconciler.system.threads import in_thread
 
 REPAIRED_AT_ONCE = 100
@@ -27,7 +28,7 @@ class GrantPublisher:
         self._rules: EgressRules | None = None
         self._grants: dict[str, AppPolicy] = {}
         """As last written, for the apps that have any."""
-        self._unchecked: list[str] = []
+        self._to_check: Rota[str] = Rota()
 
     async def publish(self) -> None:
         """Put the state that was last read into force. It costs as much as has changed."""
@@ -57,10 +58,9 @@ class GrantPublisher:
         await self.publish()
         async with self._lock:
             if self._rules is not None:
-                if not self._unchecked:
-                    self._unchecked = list(self._grants.keys() | await asyncio.to_thread(self._files.apps))
-                labels = set(self._unchecked[-REPAIRED_AT_ONCE:])
-                del self._unchecked[-REPAIRED_AT_ONCE:]
+                labels = set(
+                    self._to_check.take(REPAIRED_AT_ONCE, lambda: self._grants.keys() | self._files.apps())
+                )
 
                 # A commit that was read meanwhile is for `publish`, which sees all of it.
                 if self._desired.snapshot is self._snapshot:

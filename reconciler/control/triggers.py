@@ -105,7 +105,7 @@ class Triggers:
     async def follow_runtime(self) -> None:
         async for label in self.runtime.changes():
             if label is None:
-                await self.resync.full_pass()
+                await self.resync.partial_pass()
             else:
                 self.queue.add(label)
 

@@ -1,5 +1,7 @@
 """Deployments: each is opened by a commit, and closed by an attempt or by being overtaken."""
 
+from collections import Counter
+from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
 from typing import Literal, cast
@@ -14,6 +16,7 @@ from reconciler.state.records import Attempt, Record
 from reconciler.system.faults import Failure
 
 DeploymentStatus = Literal["BUILDING", "HEALTHY", "FAILED", "SUPERSEDED"]
+IDS_PER_QUERY = 500
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -57,8 +60,17 @@ async def open_deployments(requests: list[Requested]) -> None:
     await DeploymentRow.bulk_create([_row(request) for request in requests], ignore_conflicts=True)
 
 
-async def unfinished_deployments() -> list[DeploymentRow]:
-    return await DeploymentRow.filter(status="BUILDING").order_by("sequence")
+async def unfinished_deployments(*, unless_alone_and: Callable[[str], bool]) -> list[DeploymentRow]:
+    """Oldest first. Without an app's only one, if its label passes the test: there may be thousands."""
+    unfinished = DeploymentRow.filter(status="BUILDING")
+    found = await unfinished.values_list("app_id", "label")
+    counts = Counter(app_id for app_id, _ in found)
+    wanted = list({app_id for app_id, label in found if counts[app_id] > 1 or not unless_alone_and(label)})
+
+    rows: list[DeploymentRow] = []
+    for start in range(0, len(wanted), IDS_PER_QUERY):
+        rows += await unfinished.filter(app_id__in=wanted[start : start + IDS_PER_QUERY]).order_by("sequence")
+    return rows
 
 
 async def supersede(rows: list[DeploymentRow]) -> None:
@@ -75,14 +87,17 @@ async def close_like(row: DeploymentRow, attempt: Attempt) -> None:
     await row.save()
 
 
-async def report_attempts(records: list[Record]) -> None:
-    """Record the outcome of each attempt that the ledger lacks."""
+async def unreported(records: Iterable[Record]) -> list[tuple[App, Attempt]]:
+    """The attempts whose outcome the ledger lacks."""
     attempts = {each.id: (record.app, each) for record in records for each in record.decided_attempts}
     reported = await DeploymentRow.filter(attempt_id__in=list(attempts)).values_list("attempt_id")
     for (attempt_id,) in reported:
         attempts.pop(attempt_id, None)
+    return list(attempts.values())
 
-    for app, attempt in attempts.values():
+
+async def report_attempts(attempts: Iterable[tuple[App, Attempt]]) -> None:
+    for app, attempt in attempts:
         row = await _row_for(app, attempt)
         row.attempt_id, row.phases = attempt.id, attempt.phases
         await close_like(row, attempt)

@@ -30,7 +30,8 @@ log = logging.getLogger(__name__)
 
 FOLLOWER = "chronicle"
 REVISIONS_PER_TRANSACTION = 100
-APPS_PER_TRANSACTION = 25
+APPS_PER_QUERY = 100
+ATTEMPTS_PER_TRANSACTION = 25
 # Rows are made on the event loop, and one commit can call for thousands.
 ROWS_PER_INSERT = 200
 # Long enough for a static deploy to finish first, and for a burst of changes to share a transaction.
@@ -99,16 +100,17 @@ class LedgerWriter:
                 await self._backlog.write_all()
                 return False
 
-            while self._touched:
-                labels = set(islice(self._touched, APPS_PER_TRANSACTION))
+            # Only those touched so far, or a large commit's deploys would keep the caller to their end.
+            touched = iter(list(self._touched))
+            while labels := set(islice(touched, APPS_PER_QUERY)):
                 self._touched -= labels
                 try:
-                    await atomically(partial(self._report, labels))
+                    await self._report(labels)
                 except BaseException:
                     self._touched |= labels
                     raise
 
-            if unfinished := await deployments.unfinished_deployments():
+            if unfinished := await deployments.unfinished_deployments(unless_alone_and=self._is_at_work):
                 await atomically(partial(self._close_leftovers, unfinished))
 
             await self._backlog.write_all()
@@ -145,7 +147,12 @@ class LedgerWriter:
         return (commit, happened, requested) if commit else None
 
     async def _report(self, labels: set[str]) -> None:
-        await deployments.report_attempts(list(filter(None, map(self._records.get, labels))))
+        attempts = iter(await deployments.unreported(filter(None, map(self._records.get, labels))))
+        while batch := list(islice(attempts, ATTEMPTS_PER_TRANSACTION)):
+            await atomically(partial(deployments.report_attempts, batch))
+
+    def _is_at_work(self, label: str) -> bool:
+        return self._is_busy(label) or label in self._touched
 
     async def _close_leftovers(self, unfinished: list[DeploymentRow]) -> None:
         """Close deployments that get no attempt: superseded ones, and repeats of what was tried."""
@@ -153,7 +160,7 @@ class LedgerWriter:
         overtaken = [row for row in unfinished if row is not newest[row.app_id]]
 
         for row in newest.values():
-            if self._is_busy(row.label) or row.label in self._touched:
+            if self._is_at_work(row.label):
                 continue
 
             app, record = self._desired.app(row.label), self._records.get(row.label)

@@ -15,7 +15,7 @@ from reconciler.logs.lines import SECOND
 from reconciler.logs.requests import AFTERMATH, output_around
 from reconciler.logs.rise import rise_of
 from reconciler.logs.traffic import TrafficLog
-from reconciler.state.records import Record, Records
+from reconciler.state.records import Record, Records, has_instance
 from reconciler.system.faults import PlatformFault
 from reconciler.system.tasks import every
 
@@ -57,7 +57,7 @@ class LogWatcher:
 
     async def make_round(self) -> None:
         """Collect from the apps that have had visitors or printed lately, and from a few of the rest."""
-        running = {each.app.id: each for each in self._records if each.live and each.live.instance}
+        running = {each.app.id: each for each in self._records.where(has_instance).values()}
         self._collected_at = {app_id: self._collected_at.get(app_id, 0) for app_id in running}
         due = self._talking & running.keys()
         due |= {*heapq.nsmallest(QUIET_APPS_PER_ROUND, running, key=self._collected_at.__getitem__)}

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
 from functools import reduce
+from itertools import chain
 from operator import getitem
 from pathlib import Path
 
@@ -44,9 +45,11 @@ class AppPlan:
 def explain(before: Snapshot, after: Snapshot, retention: timedelta) -> list[AppPlan]:
     period = f"{retention / timedelta(days=1):g} days"
     platform = after.platform
-    known = {name: app for name in (*before.apps, *before.invalid) if (app := before.last_valid(name))}
-    waiting = {app.name for app in awaiting_go_ahead(known.values(), after)}
-    names = (known.keys() | after.apps.keys()) - after.invalid.keys()
+    changed = after.changed_since(before)
+    known = {name: app for name in changed if (app := before.last_valid(name))}
+    everyone = filter(None, map(before.last_valid, chain(before.apps, before.invalid)))
+    waiting = {app.name for app in awaiting_go_ahead(known.values(), everyone, after)}
+    names = [name for name in changed if name in after.apps or (name in known and name not in after.invalid)]
 
     plans = []
     for name in sorted(names):

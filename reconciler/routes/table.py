@@ -3,6 +3,7 @@
 import functools
 import io
 import json
+import os
 import re
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -16,6 +17,7 @@ Access = Literal["company", "owner", "public"] | tuple[str, ...]
 RouteState = Literal["serving", "starting", "asleep", "building", "failed", "disabled", "moved"]
 
 LABEL = re.compile(r"[a-z0-9][a-z0-9-]{0,62}")
+ROUTE_FILE = re.compile(rf"^({LABEL.pattern})\.json$", re.MULTILINE)
 PARSED_ROUTES_KEPT = 2048
 
 
@@ -83,7 +85,11 @@ class RouteTable:
         self._path(label).unlink(missing_ok=True)
 
     def labels(self) -> set[str]:
-        return {path.stem for path in self._folder.glob("*.json") if LABEL.fullmatch(path.stem)}
+        try:
+            names = os.listdir(self._folder)  # noqa: PTH208 (paths take ten times as long)
+        except FileNotFoundError:
+            return set()
+        return set(ROUTE_FILE.findall("\n".join(names)))
 
     def _path(self, label: str) -> Path:
         if not LABEL.fullmatch(label):

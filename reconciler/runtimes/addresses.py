@@ -50,7 +50,10 @@ class AddressBook:
             if len(pair) == 2:
                 break
         if len(pair) < 2:
-            raise PlatformFault(f"No address is left for {app}: {len(self._by_app)} apps hold them all.")
+            raise PlatformFault(
+                f"No address is left for {app}: this platform has room for {len(self._by_app):,} servers, "
+                "awake or not. The app starts by itself once IT has had another purged or removed."
+            )
         self._record(app, pair)
         return pair
 

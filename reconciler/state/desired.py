@@ -164,7 +164,9 @@ class Desired:
             return True
         others = (record for record in self._records.with_id(app_id) if record.app.name.label != except_by)
         return any(not record.purged for record in others) or any(
-            app_id in record.former_ids for record in self._records if record.app.name.label != except_by
+            app_id in record.former_ids
+            for label, record in self._records.where(_has_former_ids).items()
+            if label != except_by
         )
 
     async def refresh(self) -> set[str]:
@@ -180,7 +182,7 @@ class Desired:
             platform = snapshot.platform
             # What all apps may call is published in one place, and only builds read the images' digests.
             was = self.applied.platform
-            concerns_all = platform.changed(egress=was.egress, images=was.images) != was
+            concerns_all = platform != was and platform.changed(egress=was.egress, images=was.images) != was
             if self.snapshot is None or concerns_all:
                 changed = self._records.labels() | _labels(snapshot)
             else:
@@ -226,7 +228,8 @@ class Desired:
                 if not record.removed
                 and (record.app.name.label in removed or not is_removed(record.app, snapshot))
             )
-            if waiting := awaiting_go_ahead(before, snapshot, rewritten=rewritten):
+            gone = (record.app for record in map(self._records.get, removed) if record and not record.removed)
+            if waiting := awaiting_go_ahead(gone, before, snapshot, rewritten=rewritten):
                 labels = still_held | {app.name.label for app in waiting}
                 return HeldRemovals(commit=snapshot.commit, labels=labels)
         return HeldRemovals(commit=held.commit, labels=still_held) if held and still_held else None
@@ -234,6 +237,10 @@ class Desired:
     def _is_removed(self, label: str, snapshot: Snapshot) -> bool:
         record = self._records.get(label)
         return record is not None and record.retired_at is None and is_removed(record.app, snapshot)
+
+
+def _has_former_ids(record: Record) -> bool:
+    return bool(record.former_ids)
 
 
 def _labels(snapshot: Snapshot) -> set[str]:

@@ -2,12 +2,13 @@
 
 import asyncio
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field
+from pydantic_core import from_json
 
 from desired_state.fields import RuntimeName
 from desired_state.platform import ResolvedApp
@@ -175,17 +176,27 @@ class Record(Stored):
         return self.changed(live=self.live.changed(instance=None)) if self.live else self
 
 
+def has_instance(record: Record) -> bool:
+    return record.live is not None and record.live.instance is not None
+
+
+def is_server(record: Record) -> bool:
+    return record.live is not None and record.live.is_server
+
+
 class Records:
     """One file per app, by label, with all of them kept in memory."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._records: dict[str, Record] = {}
-        self._labels_by_id: dict[str, set[str]] = {}
+        self._labels_by_id: dict[str, tuple[str, ...]] = {}
+        self._selections: dict[Callable[[Record], object], dict[str, Record]] = {}
+        self._watchers: list[set[str]] = []
         for path in folder.glob("*.json"):
             try:
-                self._index(path.stem, Record.model_validate_json(path.read_bytes()))
-            except (OSError, ValidationError):
+                self._index(path.stem, _parse(path.read_bytes()))
+            except (OSError, ValueError, LookupError, TypeError, AttributeError):
                 log.error("%s is damaged. Its app is deployed afresh and keeps its data.", path)
 
     def __iter__(self) -> Iterator[Record]:
@@ -200,6 +211,16 @@ class Records:
     def with_id(self, app_id: str) -> list[Record]:
         """More than one while an app's file is being moved to another name."""
         return [self._records[label] for label in self._labels_by_id.get(app_id, ())]
+
+    def where(self, test: Callable[[Record], object]) -> Mapping[str, Record]:
+        """By label, those that pass. It is kept up to date, so ask again with the same function."""
+        if test not in self._selections:
+            self._selections[test] = {label: each for label, each in self._records.items() if test(each)}
+        return self._selections[test].copy()
+
+    def watch(self, changed: set[str]) -> None:
+        """From now on, add to this set the label of each record that is written or removed."""
+        self._watchers.append(changed)
 
     async def put(self, record: Record) -> None:
         label = record.app.name.label
@@ -220,8 +241,25 @@ class Records:
         if record.live and record.live.app is not record.app and record.live.app == record.app:
             record = record.changed(live=record.live.changed(app=record.app))
         self._records[label] = record
-        self._labels_by_id.setdefault(record.app.id, set()).add(label)
+        self._labels_by_id[record.app.id] = (*self._labels_by_id.get(record.app.id, ()), label)
+        for test, selection in self._selections.items():
+            if test(record):
+                selection[label] = record
 
     def _unindex(self, label: str) -> None:
         if record := self._records.pop(label, None):
-            self._labels_by_id[record.app.id].discard(label)
+            others = tuple(each for each in self._labels_by_id.pop(record.app.id) if each != label)
+            self._labels_by_id |= {record.app.id: others} if others else {}
+
+        for selection in self._selections.values():
+            selection.pop(label, None)
+        for changed in self._watchers:
+            changed.add(label)
+
+
+def _parse(content: bytes) -> Record:
+    """A spec takes most of the time, so one that is there twice is validated once."""
+    fields = from_json(content)
+    if (live := fields.get("live")) and live["app"] == fields["app"]:
+        live["app"] = fields["app"] = ResolvedApp.model_validate(fields["app"])
+    return Record.model_validate(fields)

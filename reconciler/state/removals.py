@@ -8,16 +8,24 @@ from desired_state.snapshot import Snapshot
 REMOVALS_WITHOUT_ASKING = 3
 
 
-def awaiting_go_ahead(before: Iterable[App], after: Snapshot, *, rewritten: bool = False) -> list[App]:
-    """The apps that `after` removes, if they are most of those in use or history was rewritten.
+def awaiting_go_ahead(
+    changed: Iterable[App], everyone: Iterable[App], after: Snapshot, *, rewritten: bool = False
+) -> list[App]:
+    """The changed apps that `after` removes, if they are most of those in use or history was rewritten.
 
-    `before` has the last valid spec of each app, even if its file was invalid.
+    Both have the last valid spec of each app from before, even if its file was invalid. `everyone` is read
+    only if several are removed.
     """
-    in_use = [app for app in before if app.spec.state in ("running", "disabled") and not app.spec.is_preview]
-    removed = [app for app in in_use if is_removed(app, after)]
+    removed = [app for app in filter(_is_in_use, changed) if is_removed(app, after)]
+    if rewritten:
+        return removed
+    if len(removed) <= REMOVALS_WITHOUT_ASKING:
+        return []
+    return removed if len(removed) * 2 > len({app.id for app in filter(_is_in_use, everyone)}) else []
 
-    is_most = len(removed) > REMOVALS_WITHOUT_ASKING and len(removed) * 2 > len({app.id for app in in_use})
-    return removed if is_most or rewritten else []
+
+def _is_in_use(app: App) -> bool:
+    return app.spec.state in ("running", "disabled") and not app.spec.is_preview
 
 
 def is_removed(app: App, snapshot: Snapshot) -> bool:

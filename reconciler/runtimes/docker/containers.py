@@ -46,6 +46,11 @@ SANDBOX = "sandbox"
 # An older engine takes up to a second for each `stats` call, and those must not fill the thread pool.
 MEASURED_AT_ONCE = THREADS // 2
 
+BRIDGE_IS_FULL = (
+    "The apps' network is full: it carries 1,023 containers at most. The app starts by itself once there "
+    "is room. IT can put unused apps to sleep."
+)
+
 STATES: dict[str, Literal["running", "paused", "exited"]] = {"running": "running", "paused": "paused"}
 
 
@@ -128,7 +133,7 @@ class Containers:
             await self._create(name, config)
             if overlay := container.overlay:
                 await self._engine.call(lambda api: api.connect_container_to_network(name, overlay))
-            await self._engine.call(lambda api: api.start(name))
+            await self._start(name)
             if container.role == "app":
                 await self._await_gate(name)
         except BaseException:
@@ -165,7 +170,7 @@ class Containers:
         await self.kill_one(name)
         await self.exited(name)
         with unless(404, 409):
-            await self._engine.call(lambda api: api.start(name))
+            await self._start(name)
             await self._await_gate(name)
 
     @asynccontextmanager
@@ -288,6 +293,15 @@ class Containers:
         except EngineRefusal as refusal:
             if "no such image" in refusal.explanation.lower():
                 raise MissingImage(f"The image {config['Image']} is no longer on the engine.") from refusal
+            raise
+
+    async def _start(self, name: str) -> None:
+        try:
+            await self._engine.call(lambda api: api.start(name))
+        except EngineRefusal as refusal:
+            # Linux's words for EXFULL.
+            if "exchange full" in refusal.explanation:
+                raise PlatformFault(BRIDGE_IS_FULL) from refusal
             raise
 
     async def _await_gate(self, name: str) -> None:

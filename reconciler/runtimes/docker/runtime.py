@@ -58,7 +58,7 @@ from reconciler.runtimes.settings import RuntimeSettings
 from reconciler.runtimes.waiting import machine_faults
 from reconciler.runtimes.working_folder import delete_temporary, make_folders, make_temporary
 from reconciler.system.faults import PlatformFault
-from reconciler.system.tasks import KeyedLock, supervise
+from reconciler.system.tasks import KeyedLock, Queue, supervise
 from reconciler.system.threads import in_thread
 
 log = logging.getLogger(__name__)
@@ -82,6 +82,9 @@ class DockerRuntime:
         )
         self._addresses = AddressBook(settings.home.runtime / "addresses")
         self._sandboxes = Sandboxes(self._containers, settings.home.runtime)
+        self._leftovers: Queue[str] = Queue(
+            "remove the container", self._sandboxes.delete, retry=True, width=1
+        )
         self._staging = KeyedLock()
         self._opening = asyncio.Lock()
         self._opened = False
@@ -95,20 +98,24 @@ class DockerRuntime:
                 raise PlatformFault(problem)
 
             with machine_faults("open the Docker runtime"):
-                held = [(i.app, place_of(i.address.partition(":")[0])) for i in await self.instances()]
+                present = await self._containers.of_apps()
+                held = [(i.app, place_of(i.address.partition(":")[0])) for i in self._instances_in(present)]
                 self._addresses.load(held)
 
             left = [c for c in await self._containers.listing() if c["Labels"].get(ROLE_LABEL) not in LASTING]
-            # An idle sandbox's app may have been stopped meanwhile.
-            idle = [c for c in await self._containers.of_apps() if not any(self._sandboxes.instances(c))]
-            await asyncio.gather(*map(self._end, [*map(name_of, left), *(each.name for each in idle)]))
+            await asyncio.gather(*map(self._end, map(name_of, left)))
 
-            callers = {each.ip: Caller(each.app, "app") for each in await self._containers.of_apps()}
+            # An idle sandbox's app may have been stopped meanwhile. Nothing uses one, so nothing waits.
+            for idle in (each for each in present if not self._instances_in([each])):
+                self._leftovers.add(idle.name)
+
+            callers = {each.ip: Caller(each.app, "app") for each in present}
             with machine_faults("tell the filter of the apps"):
                 self._way_out.callers.reset(callers)
             self._opened = True
 
     async def close(self) -> None:
+        await self._leftovers.close()
         self._sandboxes.endings.close()
         self._engine.close()
 
