@@ -4,7 +4,7 @@ import os
 import subprocess
 import time
 
-from benchmarks.report import Row, figure, ratio
+from benchmarks.report import Row, at_most, figure, ratio
 from benchmarks.samples import site
 from benchmarks.timing import interleave, push, set_env, time_until_visible, timed
 from tests.support.api import signed_in
@@ -17,6 +17,7 @@ REST_SECONDS = 1
 FILES = 5000
 COMMITS = 20_000
 VARIABLES = 200
+ONE_PAGE_LIMIT = 1.5
 CHATTER = (
     'const say = () => process.stdout.write(`${"chatter ".repeat(10)}\\n`, () => setImmediate(say)); say();'
 )
@@ -30,24 +31,26 @@ def measure(samples):
     yield from long_state_history()
 
 
-def compare(name, these, those, runs=RUNS, rest_seconds=REST_SECONDS):
+def compare(name, these, those, runs=RUNS, rest_seconds=REST_SECONDS, limit=None):
     value, basis = ratio(*interleave({"these": these, "those": those}, runs, rest_seconds).values())
-    return Row(name, figure(value, "x"), basis=basis)
+    return at_most(name, value, limit, basis=basis) if limit else Row(name, figure(value, "x"), basis=basis)
 
 
 def large_pushes(platform):
     small = platform.deploy("small", site("first"))
     pages = {f"docs/{n // 50}/{n}.html": f"<p>Page {n}</p>\n" * 200 for n in range(FILES)}
 
+    yield from large_push(
+        platform, "a site of 5,000 files", lambda tree: tree.commit(pages), small, ONE_PAGE_LIMIT
+    )
     for name, fill in {
-        "a site of 5,000 files": lambda tree: tree.commit(pages),
         "a site of 100 MB": lambda tree: tree.commit({f"{n}.bin": os.urandom(10**6) for n in range(100)}),
         "a history of 20,000 commits": lambda tree: add_history(tree.folder, "HEAD", "log.txt"),
     }.items():
         yield from large_push(platform, name, fill, small)
 
 
-def large_push(platform, name, fill, small):
+def large_push(platform, name, fill, small, limit=None):
     agent = platform.agent()
     apps = [agent.prepare(f"large-{os.urandom(4).hex()}")]
     tree = apps[0].tree
@@ -81,7 +84,7 @@ def large_push(platform, name, fill, small):
         return push(small, site(marker), marker)
 
     yield compare(f"First deploy of {name} / plain push and checkout", first_deploy, plain_git, runs=3)
-    yield compare("A change of one page in it / in a small site", one_page, small_site)
+    yield compare("A change of one page in it / in a small site", one_page, small_site, limit=limit)
 
 
 def add_history(repository, branch, path):

@@ -28,6 +28,7 @@ from reconciler.builds.runs_as import MOVED_FOLDER, RunsAs
 from reconciler.builds.settings import BuildSettings
 from reconciler.builds.slots import Slots
 from reconciler.builds.sources import Sources
+from reconciler.builds.spare import prepare_spare
 from reconciler.builds.stack import Project, Stack
 from reconciler.builds.store import Store, StoredServer, StoredSite
 from reconciler.builds.tree import SourceTree
@@ -207,7 +208,13 @@ class Builder:
 
         def collect(store: Store) -> set[str]:
             had = store.own_images()
-            store.collect(keep, self._disk_limit())
+            try:
+                store.collect(keep, self._disk_limit())
+                # It only makes the next deploy quicker.
+                with suppress(OSError, ShortOfRoom):
+                    prepare_spare(store)
+            finally:
+                delete(store.drafts)
             store.trim_cache(limit_on(Disk.of(self._folder), cache_bytes))
             return had and had - store.own_images()
 
@@ -242,8 +249,15 @@ class Builder:
 
     async def _drop_older_releases(self, store: Store, app_id: str) -> bool:
         """They only make a rollback quicker."""
+
+        def drop(keep: Collection[str]) -> bool:
+            has_dropped = store.collect(keep, Amount())
+            store.discard(store.spare)
+            delete(store.drafts)
+            return has_dropped
+
         with suppress(OSError):
-            return await in_thread(store.collect, self._live_releases(app_id), Amount())
+            return await in_thread(drop, self._live_releases(app_id))
         return False
 
     async def _borrowed(self, store: Store, commit: str, app: App, env: Mapping[str, str]) -> Release | None:

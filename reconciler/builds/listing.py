@@ -4,7 +4,7 @@ Symlinks are resolved here, against the listing, so that the host never follows 
 """
 
 from bisect import bisect_left
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import AbstractContextManager
 from typing import IO, NamedTuple, Protocol
 
@@ -43,8 +43,16 @@ class Origin(Protocol):
 
 def check_extent(entries: int, path: str) -> None:
     """Refuse a tree as soon as it passes a limit, since a small repository can unfold into a huge one."""
+    check_count(entries)
+    check_path(path)
+
+
+def check_count(entries: int) -> None:
     if entries > MAX_ENTRIES:
         raise Cause.TOO_LARGE.fault(Step.BUILD, f"The app has more than {MAX_ENTRIES:,} files and folders.")
+
+
+def check_path(path: str) -> None:
     if path.count("/") >= MAX_DEPTH or len(path.encode(errors="replace")) > MAX_PATH_BYTES:
         message = (
             f"The path {path[:80]!r}... is deeper than {MAX_DEPTH} folders or over {MAX_PATH_BYTES} bytes."
@@ -91,6 +99,9 @@ def file_at(listing: Listing, path: str) -> File | None:
 def without_links(listing: Listing) -> dict[str, File]:
     """Each link that stays inside is replaced by the file or the files that it leads to."""
     files = {path: entry for path, entry in listing.items() if isinstance(entry, File)}
+    if len(files) == len(listing):
+        return files
+
     targets = {path: resolve(listing, path) for path, entry in listing.items() if isinstance(entry, Link)}
     files |= {path: files[target] for path, target in targets.items() if target in files}
 
@@ -108,7 +119,16 @@ def without_links(listing: Listing) -> dict[str, File]:
 
 def servable(listing: Listing) -> dict[str, File]:
     """What a static site may show. What is hidden is gone before links are resolved, so none leads to it."""
-    return without_links({path: entry for path, entry in listing.items() if not _hidden(path)})
+    shown = dict(listing)
+    for path in _hidden_among(listing):
+        del shown[path]
+    return without_links(shown)
+
+
+def _hidden_among(paths: Collection[str]) -> list[str]:
+    # A call for each path would be most of the cost of a small change to a large site.
+    likely = [path for path in paths if "/." in path or path[0] == "." or "node_modules" in path.lower()]
+    return [path for path in likely if _hidden(path)]
 
 
 def _hidden(path: str) -> bool:

@@ -6,10 +6,11 @@ from pathlib import Path
 
 from reconciler.builds.causes import Cause, Step
 from reconciler.builds.context import BuildContext
-from reconciler.builds.export import Inventory, export
+from reconciler.builds.export import Inventory, export, update
 from reconciler.builds.listing import File, Listing, Origin, resolve, servable, within, without_links
 from reconciler.builds.sites.fitting import front_page, let_manifest_sign_in
 from reconciler.builds.sites.host_files import HostFiles
+from reconciler.builds.spare import take_spare
 from reconciler.builds.store import Store
 from reconciler.builds.workspace import Workspace, is_folder
 from reconciler.routes.site_rules import RULE_FILES
@@ -21,19 +22,25 @@ SCRATCH_FOLDERS = (".cache", "tmp")
 
 def pack_committed_site(context: BuildContext, folder: str) -> None:
     tree, root = context.tree, context.draft / "site"
-    Inventory.save(root, pack_site(tree.listing, tree, folder, root, _earlier(context.store, "site")))
+    files = site_files(tree.listing, folder)
+    if (spare := take_spare(context.store, root)).files:
+        inventory = update(files, tree, spare)
+    else:
+        export(files, tree, root, earlier=_earlier(context.store, "site"))
+        inventory = Inventory.of(root, files)
+
+    HostFiles(tree.listing, tree).rules(folder, files).save(root)
+    # A page that was changed matches no file of a later commit, so it is lent to none.
+    inventory.without(set(let_manifest_sign_in(root, files))).save()
 
 
-def pack_site(
-    listing: Listing, origin: Origin, folder: str, root: Path, earlier: Inventory | None = None
-) -> dict[str, File]:
+def pack_site(listing: Listing, origin: Origin, folder: str, root: Path) -> dict[str, File]:
     """Write the site in a folder to `root`, with its rules. Returns its files."""
     files = site_files(listing, folder)
-    export(files, origin, root, earlier=earlier or Inventory())
+    export(files, origin, root)
     HostFiles(listing, origin).rules(folder, files).save(root)
-
-    # A page that was changed matches no file of a later commit, so it is lent to none.
-    return files | dict.fromkeys(let_manifest_sign_in(root, files), File(""))
+    let_manifest_sign_in(root, files)
+    return files
 
 
 def export_workspace(context: BuildContext) -> Workspace:
@@ -54,9 +61,9 @@ def pack_committed_code(context: BuildContext, replaced: Collection[str]) -> Wor
         code, tree, folder, earlier=_earlier(context.store, "code") if share else Inventory(), runnable=True
     )
     if share:
-        Inventory.save(folder, {path: entry for path, entry in code.items() if path not in replaced})
+        Inventory.of(folder, code).without(replaced).save()
     if shipped := _ship_data(tree.listing, tree, context.draft, _earlier(context.store, "shipped")):
-        Inventory.save(context.draft / "shipped", shipped)
+        Inventory.of(context.draft / "shipped", shipped).save()
     return Workspace(folder)
 
 
@@ -79,9 +86,11 @@ def site_files(listing: Listing, folder: str) -> dict[str, File]:
     page = front_page(files)
     if page is None or (page != "index.html" and f"{folder}/index.html".lstrip("/") in listing):
         raise Cause.NO_SITE_OUTPUT.fault(Step.BUILD, "index.html is a link that leaves the site's folder.")
-    return {path: file for path, file in files.items() if path not in RULE_FILES} | {
-        "index.html": files[page]
-    }
+
+    files["index.html"] = files[page]
+    for name in RULE_FILES:
+        files.pop(name, None)
+    return files
 
 
 def _earlier(store: Store, part: str) -> Inventory:

@@ -3,11 +3,12 @@
     releases/<key>/release.json, and site/ or code/ and shipped/
     dependencies/<key>/
     cache/
+    spare/site/
     drafts/<any>/
     build.log
 
 Everything is made in `drafts` and renamed into place, and renamed back there before it is deleted.
-So whatever has a key is whole. `cache` is what a builder keeps for the next build, which needs none of it.
+So whatever has a key is whole. `cache` and `spare` are kept for the next build, which needs neither.
 """
 
 import io
@@ -107,6 +108,10 @@ class Store:
         return self.folder / "cache"
 
     @property
+    def spare(self) -> Path:
+        return self.folder / "spare"
+
+    @property
     def drafts(self) -> Path:
         return self.folder / "drafts"
 
@@ -192,8 +197,15 @@ class Store:
         os.utime(draft)
         draft.rename(self.dependencies / key)
 
+    def publish_spare(self, draft: Path) -> None:
+        os.utime(draft)
+        draft.rename(self.spare)
+
     def collect(self, keep: Collection[str], budget: Amount) -> bool:
-        """Keep these releases and the newest, and a few more within the budget. True if any went."""
+        """Keep these releases and the newest, and a few more within the budget. True if any went.
+
+        The others are `retired`, and take up room until `drafts` is deleted.
+        """
         keys = self.newest_first()
         needed = [*keep, *keys[:1]]
         older = [key for key in keys if key not in needed]
@@ -203,10 +215,13 @@ class Store:
             if key not in keys[:NEWEST_KEPT] or self._taken_by([*needed, *older[:count]]).reaches(budget)
         ]
         for key in surplus:
-            self.discard(self.releases / key)
+            (self.releases / key).rename(self.draft() / "retired")
 
         self._collect_dependencies()
         return bool(surplus)
+
+    def retired(self) -> list[Path]:
+        return list(self.drafts.glob("*/retired"))
 
     def trim_cache(self, limit: Amount) -> None:
         with suppress(TooDeep):
@@ -232,7 +247,6 @@ class Store:
         for folder in sorted(self.dependencies.glob("*"), key=lambda path: path.stat().st_mtime_ns)[:-1]:
             if folder.name not in needed:
                 self.discard(folder)
-        delete(self.drafts)
 
     def discard(self, path: Path) -> None:
         if path.exists():
@@ -241,13 +255,14 @@ class Store:
             delete(grave)
 
     def discard_made_between(self, start: float, end: float) -> None:
-        for folder in (*self.releases.glob("*"), *self.dependencies.glob("*")):
+        for folder in (*self.releases.glob("*"), *self.dependencies.glob("*"), *self.folder.glob("spare")):
             if start <= folder.stat().st_mtime < end:
                 self.discard(folder)
 
     def delete(self) -> None:
         self.discard(self.releases)
         self.discard(self.dependencies)
+        self.discard(self.spare)
         delete(self.folder)
 
     def log(self) -> str:

@@ -12,24 +12,19 @@ from pathlib import Path
 from typing import IO
 
 import pygit2
-from pygit2.enums import FileMode, RepositoryOpenFlag
+from pygit2.enums import RepositoryOpenFlag
 
 from reconciler.builds.causes import Cause, Step
-from reconciler.builds.listing import (
-    MAX_NAME_BYTES,
-    MAX_PATH_BYTES,
-    File,
-    Link,
-    check_extent,
-    file_at,
-    within,
-)
+from reconciler.builds.git_folders import RecentFolders
+from reconciler.builds.listing import File, Listing, file_at, within
 from reconciler.system.faults import PlatformFault
 
 # pygit2 keeps the interpreter's lock while it inflates a file, so the event loop would stand still for
 # a large one. Git streams those instead.
 MOST_INFLATED_HERE_BYTES = 256 * 1024
 MAX_TEXT_BYTES = 1024**2
+
+_recent = RecentFolders()
 
 
 class SourceTree:
@@ -38,7 +33,7 @@ class SourceTree:
     def __init__(self, repository: Path | None, commit: str) -> None:
         """Without a repository it has no files, as for a ready image."""
         self.commit = commit
-        self.listing: dict[str, File | Link] = {}
+        self.listing: Listing = {}
         self.submodules: list[str] = []
         self.folder = ""
         """Where in the repository the listing starts."""
@@ -51,7 +46,9 @@ class SourceTree:
             self._objects = self._repository.odb
             found = self._find(commit)
             self.commit = str(found.id)
-            self._walk(found.tree)
+            top = _recent.read(self._repository.path, self._objects, str(found.tree_id))
+        self.listing = top.listing
+        self.submodules = list(top.submodules)
 
     def at(self, folder: str) -> "SourceTree":
         """One of its folders, as a tree of its own."""
@@ -60,7 +57,7 @@ class SourceTree:
 
         part = copy.copy(self)
         part.folder = f"{self.folder}/{folder}".lstrip("/")
-        part.listing = dict(within(self.listing, folder))
+        part.listing = within(self.listing, folder)
         part.submodules = [path for path in self.submodules if f"{path}/".startswith(f"{part.folder}/")]
         return part
 
@@ -72,7 +69,7 @@ class SourceTree:
     def with_copy(self, folder: str, copy_at: str) -> "SourceTree":
         part = copy.copy(self)
         copies = {f"{copy_at}/{path}": entry for path, entry in within(self.listing, folder).items()}
-        part.listing = self.listing | copies
+        part.listing = {**self.listing, **copies}
         return part
 
     def size(self, file: File) -> int:
@@ -129,49 +126,10 @@ class SourceTree:
             raise Cause.UNKNOWN_COMMIT.fault(Step.FETCH, f"The app's repository has no commit {commit}.")
         return found
 
-    def _walk(self, top: pygit2.Tree) -> None:
-        seen: set[str] = set()
-        folders = [("", top)]
-        while folders:
-            prefix, folder = folders.pop()
-            for entry in folder:
-                name = entry.raw_name or b""
-                path = prefix + os.fsdecode(name)
-                if path in seen or _is_unsafe(name):
-                    message = f"The repository has an entry that cannot be checked out: {path[:300]!r}."
-                    raise Cause.UNSAFE_PATH.fault(Step.BUILD, message)
-                seen.add(path)
-                check_extent(len(seen), path)
-
-                if name == b"node_modules":
-                    continue
-                if isinstance(entry, pygit2.Tree):
-                    folders.append((f"{path}/", entry))
-                else:
-                    self._add(path, str(entry.id), entry.filemode)
-
-    def _add(self, path: str, content: str, mode: int) -> None:
-        if mode == FileMode.COMMIT:
-            # Editors and agents leave checkouts in their hidden folders, which no app needs.
-            if not path.startswith("."):
-                self.submodules.append(path)
-        elif mode != FileMode.LINK:
-            self.listing[path] = File(content, mode == FileMode.BLOB_EXECUTABLE)
-        elif 0 < self.size(File(content)) <= MAX_PATH_BYTES:
-            target = os.fsdecode(self._read(File(content)))
-            if "\0" not in target:
-                self.listing[path] = Link(target)
-
 
 @contextmanager
 def _reading() -> Iterator[None]:
     try:
         yield
     except (pygit2.GitError, KeyError) as error:
-        if "failed to parse tree" in str(error):
-            raise Cause.UNSAFE_PATH.fault(Step.BUILD, f"Git cannot check the commit out: {error}.") from error
         raise PlatformFault(f"The app's repository cannot be read: {error}") from error
-
-
-def _is_unsafe(name: bytes) -> bool:
-    return name.lower() in (b"", b".", b"..", b".git") or b"/" in name or len(name) > MAX_NAME_BYTES

@@ -17,10 +17,13 @@ _HERE = "http://site.invalid/.here/"
 
 def front_page(paths: Collection[str]) -> str | None:
     """Of the files at the top: the index, however it is spelt, or else the only page."""
+    if "index.html" in paths:
+        return "index.html"
+
     pages = sorted(path for path in paths if "/" not in path and path.lower().endswith(PAGE_SUFFIXES))
     indexes = [page for page in pages if page.lower().rpartition(".")[0] == "index"]
     if indexes:
-        return "index.html" if "index.html" in indexes else indexes[0]
+        return indexes[0]
 
     others = [page for page in pages if page != "404.html"]
     return others[0] if len(others) == 1 else None

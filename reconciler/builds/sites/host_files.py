@@ -5,6 +5,7 @@ import posixpath
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 
 from reconciler.builds.listing import File, Listing, Origin, file_at
 from reconciler.builds.sites import netlify, vercel
@@ -42,11 +43,14 @@ class HostFiles:
     def rules(self, folder: str, served: Mapping[str, File]) -> SiteRules:
         """For the site in this folder. Each file is looked for there, and then in the folders above."""
         base = base_path(self._start_of(served["index.html"]), served)
-        pages = {f"/{path}".casefold() for path in served}
+
+        @cache
+        def pages() -> set[str]:
+            return {f"/{path}".casefold() for path in served}
 
         def has_page(path: str) -> bool:
             spellings = {each.rstrip("/").casefold() for each in (path, path.removeprefix(base))}
-            return any(each + end in pages for each in spellings for end in ("", ".html", "/index.html"))
+            return any(each + end in pages() for each in spellings for end in ("", ".html", "/index.html"))
 
         return self._read(folder, Rulebook(has_page)).finished(base)
 
