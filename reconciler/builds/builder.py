@@ -1,6 +1,8 @@
 """Makes, finds and collects the releases of all apps."""
 
 import asyncio
+import logging
+import os
 from collections.abc import AsyncIterator, Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
@@ -33,6 +35,7 @@ from reconciler.builds.stack import Project, Stack
 from reconciler.builds.store import Store, StoredServer, StoredSite
 from reconciler.builds.tree import SourceTree
 from reconciler.builds.turned_off import turned_off
+from reconciler.builds.used_images import UsedImages
 from reconciler.runtimes.contract import Limits, Runtime
 from reconciler.runtimes.release import Release, ServerRelease
 from reconciler.system.disk import DISK_FULL, Disk
@@ -42,8 +45,12 @@ from reconciler.system.tasks import KeyedLock
 from reconciler.system.threads import in_thread
 from reconciler.volumes.usage import Amount, limit_on
 
+log = logging.getLogger(__name__)
+
 # One commit can add a thousand sites, each of which holds a repository open and a thread busy.
 EXPORTS_AT_ONCE = 4
+# Closing waits for the thread that looks at them.
+STORES_CHECKED_AT_ONCE = 50
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -89,24 +96,31 @@ class Builder:
         self._flushes = Flushes(self._folder / ".flushed")
         self._locks = KeyedLock()
         self._exporting = Slots(EXPORTS_AT_ONCE)
+        self._used_images = UsedImages(self._app_ids, self._store)
+        self._clearing: asyncio.Task[None] | None = None
 
     async def open(self) -> None:
-        """Clear what a crash left. Open the runtime first, which ends the builds that wrote there."""
+        """Start clearing what a crash left. Open the runtime first, which ends builds that wrote there."""
 
-        def tidy() -> None:
-            period = self._flushes.doubtful_period()
-            for store in self._stores():
-                store.discard_made_between(*period)
-                delete(store.drafts)
-                if not checked.exists():
-                    withhold_server_code(store)
-            checked.touch()
+        def prepare() -> None:
+            self._flushes.open()
+            # What a stack shares between apps has no lock, so it cannot wait until builds run.
+            for name in self._stacks:
+                self._store(name).clear_leftovers()
 
-        checked = self._folder / ".sites-checked"
-        await in_thread(tidy)
-        self._flushes.schedule()
+            checked = self._folder / ".sites-checked"
+            if not checked.exists():
+                for app_id in self._app_ids():
+                    withhold_server_code(self._store(app_id))
+                checked.touch()
+
+        await in_thread(prepare)
+        self._clearing = asyncio.create_task(self._clear_leftovers())
 
     async def close(self) -> None:
+        if self._clearing:
+            self._clearing.cancel()
+            await asyncio.wait([self._clearing])
         self._flushes.cancel()
         for stack in self._stacks.values():
             await stack.close()
@@ -227,9 +241,25 @@ class Builder:
             await in_thread(store.delete)
 
     def images_in_use(self) -> frozenset[str]:
-        """Reads every release's record, so call it in a thread."""
-        records = (record for store in self._stores() for record in store.records())
-        return frozenset(record.image for record in records if isinstance(record, StoredServer))
+        """It blocks."""
+        return self._used_images.all()
+
+    async def _clear_leftovers(self) -> None:
+        def with_leftovers(app_ids: list[str]) -> list[str]:
+            return [app_id for app_id in app_ids if self._store(app_id).has_leftovers()]
+
+        app_ids, is_clear = await in_thread(self._app_ids), True
+        for start in range(0, len(app_ids), STORES_CHECKED_AT_ONCE):
+            for app_id in await in_thread(with_leftovers, app_ids[start : start + STORES_CHECKED_AT_ONCE]):
+                try:
+                    async with self._using(app_id) as store:
+                        await in_thread(store.clear_leftovers)
+                except PlatformFault as fault:
+                    log.warning("Could not clear what a crash left of the builds of %s: %s", app_id, fault)
+                    is_clear = False
+
+        if is_clear:
+            self._flushes.end_doubt()
 
     def _live(self, app: App) -> StoredSite | StoredServer | None:
         return next(map(self._store(app.id).record, self._live_releases(app.id)), None)
@@ -251,10 +281,11 @@ class Builder:
         """They only make a rollback quicker."""
 
         def drop(keep: Collection[str]) -> bool:
-            has_dropped = store.collect(keep, Amount())
-            store.discard(store.spare)
-            delete(store.drafts)
-            return has_dropped
+            try:
+                store.discard(store.spare)
+                return store.collect(keep, Amount())
+            finally:
+                delete(store.drafts)
 
         with suppress(OSError):
             return await in_thread(drop, self._live_releases(app_id))
@@ -368,15 +399,21 @@ class Builder:
     async def _using(self, app_id: str) -> AsyncIterator[Store]:
         async with self._locks[app_id]:
             try:
-                yield self._store(app_id)
+                with self._used_images.changing(app_id):
+                    store = self._store(app_id)
+                    if self._flushes.doubtful:
+                        # A build takes files and dependencies from whatever is there.
+                        await in_thread(store.clear_leftovers)
+                    yield store
             except OSError as error:
                 raise PlatformFault(f"Releases cannot be stored: {error.strerror or error}.") from error
 
     def _store(self, app_id: str) -> Store:
-        return Store(self._folder / app_id)
+        return Store(self._folder / app_id, self._flushes.doubtful)
 
-    def _stores(self) -> list[Store]:
-        return [Store(folder) for folder in self._folder.iterdir() if folder.is_dir()]
+    def _app_ids(self) -> list[str]:
+        with os.scandir(self._folder) as found:
+            return [each.name for each in found if each.is_dir() and each.name not in self._stacks]
 
 
 @asynccontextmanager

@@ -58,7 +58,9 @@ class Slots:
 
     def _grant(self) -> None:
         while self._waiting:
-            owner = min(self._waiting, key=self._taken.__getitem__)
+            # Few owners have a slot, so this looks at few of the thousands that may wait.
+            without_one = (owner for owner in self._waiting if not self._taken[owner])
+            owner = next(without_one, None) or min(self._waiting, key=self._taken.__getitem__)
             if self._taken[owner] >= self._free:
                 return
 

@@ -24,6 +24,7 @@ from typing import cast
 from pydantic import BaseModel, ValidationError
 
 from desired_state.fields import RuntimeName
+from reconciler.builds.durability import Period
 from reconciler.builds.runs_as import RunsAs
 from reconciler.builds.workspace import is_folder
 from reconciler.runtimes.release import ServerRelease, StaticRelease
@@ -92,8 +93,10 @@ def _size(folder: Path, _made_at: int) -> Amount:
 
 
 class Store:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, doubtful: Period | None = None) -> None:
+        """A release that was made in the `doubtful` period counts as gone, even before it is discarded."""
         self.folder = folder
+        self._doubtful = doubtful
 
     @property
     def releases(self) -> Path:
@@ -154,9 +157,16 @@ class Store:
     def record(self, key: str) -> StoredSite | StoredServer | None:
         try:
             with io.FileIO(f"{self.folder}/releases/{key}/release.json") as file:
-                return _Saved.model_validate_json(file.readall()).release
+                record = _Saved.model_validate_json(file.readall()).release
         except (FileNotFoundError, NotADirectoryError, ValidationError):
             return None
+        return None if self._is_doubtful(key, record) else record
+
+    def _is_doubtful(self, key: str, record: StoredRelease) -> bool:
+        if self._doubtful is None:
+            return False
+        parts = (f"releases/{key}", *(f"dependencies/{each}" for each in record.all_dependencies))
+        return any(self._doubtful.includes(f"{self.folder}/{part}") for part in parts)
 
     def records(self) -> list[StoredSite | StoredServer]:
         return [record for key in self.newest_first() if (record := self.record(key))]
@@ -254,10 +264,24 @@ class Store:
             path.rename(grave / path.name)
             delete(grave)
 
-    def discard_made_between(self, start: float, end: float) -> None:
-        for folder in (*self.releases.glob("*"), *self.dependencies.glob("*"), *self.folder.glob("spare")):
-            if start <= folder.stat().st_mtime < end:
-                self.discard(folder)
+    def has_leftovers(self) -> bool:
+        """Of a crash or a power cut, unless a build is under way."""
+        try:
+            return self.drafts.exists() or bool(self._doubtful_folders())
+        except OSError:
+            # Clearing them will say what is wrong.
+            return True
+
+    def clear_leftovers(self) -> None:
+        for folder in self._doubtful_folders():
+            self.discard(folder)
+        delete(self.drafts)
+
+    def _doubtful_folders(self) -> list[Path]:
+        if self._doubtful is None:
+            return []
+        folders = (*self.releases.glob("*"), *self.dependencies.glob("*"), self.spare)
+        return [folder for folder in folders if self._doubtful.includes(folder)]
 
     def delete(self) -> None:
         self.discard(self.releases)

@@ -1,19 +1,21 @@
 """Plain sites, which need no runtime at all."""
 
+import asyncio
 import os
 import random
 import shutil
-import time
 import tracemalloc
 
 import pytest
 from pygit2.enums import ObjectType
 
-from reconciler.builds.store import NEWEST_KEPT, Store
+from reconciler.builds.spare import FEWEST_FILES
+from reconciler.builds.store import NEWEST_KEPT, Store, StoredServer
 from reconciler.runtimes.settings import RuntimeSettings
 from reconciler.system.faults import AppFault, PlatformFault
 from tests.support.builds import app_at, files_of, open_builder
 from tests.support.corpus import Symlink
+from tests.support.platform import eventually
 
 
 @pytest.fixture
@@ -146,23 +148,69 @@ async def test_disk_use_is_flat_and_the_live_release_stays(builder, repository, 
     assert not (settings.home.builds / app.id).exists()
 
 
-async def test_opening_clears_drafts_and_what_a_power_cut_may_have_emptied(builder, repository, settings):
+def cut_power_before(settings, *folders):
+    """As if they were made after the last flush, and before the machine started."""
+    os.utime(settings.home.builds / ".flushed", (2, 2))
+    for folder in folders:
+        os.utime(folder, (3, 3))
+
+
+async def test_drafts_and_what_a_power_cut_may_have_emptied_are_cleared(settings, repository):
     app = repository.app({"index.html": "flushed"})
-    flushed = await builder.build(app, {})
-    doubtful = await builder.build(repository.app({"index.html": "not flushed"}), {})
-    fresh = await builder.build(repository.app({"index.html": "since boot"}), {})
+    async with open_builder(settings, None, repository) as builder:
+        flushed = await builder.build(app, {})
+        doubtful = await builder.build(repository.app({"index.html": "not flushed"}), {})
+        fresh = await builder.build(repository.app({"index.html": "since boot"}), {})
     draft = Store(settings.home.builds / app.id).draft()
-    for path, second in (
-        (flushed.root.parent, 1),
-        (settings.home.builds / ".flushed", 2),
-        (doubtful.root.parent, 3),
-    ):
-        os.utime(path, (time.time(), second))
+    os.utime(flushed.root.parent, (1, 1))
+    cut_power_before(settings, doubtful.root.parent)
 
-    await builder.open()
+    async with open_builder(settings, None, repository) as builder:
+        found = [builder.find(app.id, site.key) for site in (flushed, doubtful, fresh)]
+        assert found == [flushed, None, fresh]
+        assert draft.exists(), "opening waited for the apps' stores"
 
-    assert [builder.find(app.id, site.key) for site in (flushed, doubtful, fresh)] == [flushed, None, fresh]
-    assert not draft.exists()
+        await asyncio.to_thread(eventually, lambda: not draft.exists() and not doubtful.root.exists())
+
+
+async def test_a_build_takes_no_file_that_a_power_cut_may_have_emptied(settings, repository):
+    files = {f"{number}.txt": "whole" for number in range(FEWEST_FILES)}
+    app = repository.app(files | {"index.html": "one"})
+    async with open_builder(settings, None, repository) as builder:
+        site = await builder.build(app, {})
+        await builder.collect(app.id, [site.key])
+    os.truncate(site.root / "1.txt", 0)
+    cut_power_before(settings, site.root.parent, Store(settings.home.builds / app.id).spare)
+
+    async with open_builder(settings, None, repository) as builder:
+        site = await builder.build(repository.app(files | {"index.html": "two"}), {})
+
+    assert files_of(site.root) == files | {"index.html": "two"}
+
+
+async def test_what_a_stack_shares_between_apps_is_cleared_before_any_build(settings, repository):
+    settings.home.create()
+    draft = Store(settings.home.builds / "node").draft()
+
+    async with open_builder(settings, None, repository):
+        assert not draft.exists()
+
+
+async def test_images_in_use_follow_the_releases(builder, repository, settings):
+    def store_server(app, image):
+        store = Store(settings.home.builds / app.id)
+        fields = {"ships_data": False, "caches": (), "command": (), "env": {}, "engines": None}
+        store.publish(image, store.draft(), StoredServer(commit="", image=image, **fields))
+
+    one, other = (repository.app({"index.html": ""}, slug) for slug in ("one", "other"))
+    store_server(one, "first")
+    assert builder.images_in_use() == {"first"}
+
+    await builder.build(other, {}, on_phase=lambda _: store_server(other, "second"))
+    assert builder.images_in_use() == {"first", "second"}
+
+    await builder.forget(one.id)
+    assert builder.images_in_use() == {"second"}
 
 
 async def test_unknown_commit_is_named(builder):
