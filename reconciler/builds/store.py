@@ -3,11 +3,12 @@
     releases/<key>/release.json, and site/ or code/ and shipped/
     dependencies/<key>/
     cache/
+    spare/site/
     drafts/<any>/
     build.log
 
 Everything is made in `drafts` and renamed into place, and renamed back there before it is deleted.
-So whatever has a key is whole. `cache` is what a builder keeps for the next build, which needs none of it.
+So whatever has a key is whole. `cache` and `spare` are kept for the next build, which needs neither.
 """
 
 import io
@@ -23,6 +24,7 @@ from typing import cast
 from pydantic import BaseModel, ValidationError
 
 from desired_state.fields import RuntimeName
+from reconciler.builds.durability import Period
 from reconciler.builds.runs_as import RunsAs
 from reconciler.builds.workspace import is_folder
 from reconciler.runtimes.release import ServerRelease, StaticRelease
@@ -91,8 +93,10 @@ def _size(folder: Path, _made_at: int) -> Amount:
 
 
 class Store:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, doubtful: Period | None = None) -> None:
+        """A release that was made in the `doubtful` period counts as gone, even before it is discarded."""
         self.folder = folder
+        self._doubtful = doubtful
 
     @property
     def releases(self) -> Path:
@@ -105,6 +109,10 @@ class Store:
     @property
     def cache(self) -> Path:
         return self.folder / "cache"
+
+    @property
+    def spare(self) -> Path:
+        return self.folder / "spare"
 
     @property
     def drafts(self) -> Path:
@@ -149,9 +157,16 @@ class Store:
     def record(self, key: str) -> StoredSite | StoredServer | None:
         try:
             with io.FileIO(f"{self.folder}/releases/{key}/release.json") as file:
-                return _Saved.model_validate_json(file.readall()).release
+                record = _Saved.model_validate_json(file.readall()).release
         except (FileNotFoundError, NotADirectoryError, ValidationError):
             return None
+        return None if self._is_doubtful(key, record) else record
+
+    def _is_doubtful(self, key: str, record: StoredRelease) -> bool:
+        if self._doubtful is None:
+            return False
+        parts = (f"releases/{key}", *(f"dependencies/{each}" for each in record.all_dependencies))
+        return any(self._doubtful.includes(f"{self.folder}/{part}") for part in parts)
 
     def records(self) -> list[StoredSite | StoredServer]:
         return [record for key in self.newest_first() if (record := self.record(key))]
@@ -192,8 +207,15 @@ class Store:
         os.utime(draft)
         draft.rename(self.dependencies / key)
 
+    def publish_spare(self, draft: Path) -> None:
+        os.utime(draft)
+        draft.rename(self.spare)
+
     def collect(self, keep: Collection[str], budget: Amount) -> bool:
-        """Keep these releases and the newest, and a few more within the budget. True if any went."""
+        """Keep these releases and the newest, and a few more within the budget. True if any went.
+
+        The others are `retired`, and take up room until `drafts` is deleted.
+        """
         keys = self.newest_first()
         needed = [*keep, *keys[:1]]
         older = [key for key in keys if key not in needed]
@@ -203,10 +225,13 @@ class Store:
             if key not in keys[:NEWEST_KEPT] or self._taken_by([*needed, *older[:count]]).reaches(budget)
         ]
         for key in surplus:
-            self.discard(self.releases / key)
+            (self.releases / key).rename(self.draft() / "retired")
 
         self._collect_dependencies()
         return bool(surplus)
+
+    def retired(self) -> list[Path]:
+        return list(self.drafts.glob("*/retired"))
 
     def trim_cache(self, limit: Amount) -> None:
         with suppress(TooDeep):
@@ -232,7 +257,6 @@ class Store:
         for folder in sorted(self.dependencies.glob("*"), key=lambda path: path.stat().st_mtime_ns)[:-1]:
             if folder.name not in needed:
                 self.discard(folder)
-        delete(self.drafts)
 
     def discard(self, path: Path) -> None:
         if path.exists():
@@ -240,14 +264,29 @@ class Store:
             path.rename(grave / path.name)
             delete(grave)
 
-    def discard_made_between(self, start: float, end: float) -> None:
-        for folder in (*self.releases.glob("*"), *self.dependencies.glob("*")):
-            if start <= folder.stat().st_mtime < end:
-                self.discard(folder)
+    def has_leftovers(self) -> bool:
+        """Of a crash or a power cut, unless a build is under way."""
+        try:
+            return self.drafts.exists() or bool(self._doubtful_folders())
+        except OSError:
+            # Clearing them will say what is wrong.
+            return True
+
+    def clear_leftovers(self) -> None:
+        for folder in self._doubtful_folders():
+            self.discard(folder)
+        delete(self.drafts)
+
+    def _doubtful_folders(self) -> list[Path]:
+        if self._doubtful is None:
+            return []
+        folders = (*self.releases.glob("*"), *self.dependencies.glob("*"), self.spare)
+        return [folder for folder in folders if self._doubtful.includes(folder)]
 
     def delete(self) -> None:
         self.discard(self.releases)
         self.discard(self.dependencies)
+        self.discard(self.spare)
         delete(self.folder)
 
     def log(self) -> str:
