@@ -61,7 +61,7 @@ def compare(front, plain_port):
     kept = statistics.median(door.per_second / plain.per_second for plain, door in crowded)
     plain_rate = statistics.median(plain.per_second for plain, _ in crowded)
     yield at_least(
-        "Throughput kept, 32 connections", kept, 0.7, basis=f"of {plain_rate:,.0f} requests a second"
+        "Throughput kept, 32 connections", kept, 0.85, basis=f"of {plain_rate:,.0f} requests a second"
     )
 
 

@@ -1,6 +1,7 @@
 """A platform with many apps. One in fifty is a running server and one in ten a sleeping one, half of each
 Python. The rest are static sites."""
 
+import json
 import shutil
 import time
 from itertools import cycle
@@ -78,6 +79,9 @@ class Estate(Platform):
     def visit(self, name, marker):
         headers = {"Host": f"{name.label}.apps.localhost:{self.port}"}
         return first_response("127.0.0.1", self.port, marker, headers=headers, patience=PATIENCE_SECONDS)
+
+    def instance_of(self, name):
+        return json.loads((self.home.records / f"{name.label}.json").read_bytes())["live"]["instance"]
 
     def settle(self):
         def is_settled():

@@ -50,7 +50,7 @@ def measure(samples):
                 "A merge's webhook to live, less the floor", beyond, 1000, "ms", ratio(merges, floors)[1]
             )
             times, basis = ratio(pushes, floors)
-            yield Row("Code-only redeploy through Gitea / floor", figure(times, "x"), basis=basis)
+            yield at_most("Code-only redeploy through Gitea / floor", times, 1, basis=basis)
             yield act_at_once(platform)
 
             add_apps(platform)

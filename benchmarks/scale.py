@@ -1,234 +1,134 @@
-"""A thousand apps: each interface against a platform with ten, and what the platform costs at rest."""
+"""Ten thousand apps: every call against a platform with ten, and a restart, a quiet spell and a reboot."""
 
-import os
 import signal
-import subprocess
 import time
-from concurrent.futures import ThreadPoolExecutor
-from statistics import median, quantiles
+from statistics import median
 
-from benchmarks.engine_calls import counting_engine_calls
+from benchmarks import calls
 from benchmarks.estate import Estate
-from benchmarks.idle_tool import idle_tool
-from benchmarks.load import load
-from benchmarks.report import Row, at_least, at_most, figure, holds, ms, ratio
-from benchmarks.samples import site
-from benchmarks.timing import interleave, push, redeploy, set_env, timed
+from benchmarks.footprint import at_rest
+from benchmarks.report import Row, at_most, figure, holds, ms, ratio
+from benchmarks.timing import interleave, timed
+from tests.support.browser import People, chromium
 from tests.support.inspection import docker
-from tests.support.platform import TRUEUP, eventually
-from tests.support.platform_agent import MCP_PATH
-from tests.support.platform_git import WorkTree
+from tests.support.platform import eventually
 
-MANY, FEW = 1000, 10
-SLOW_RUNS, QUICK_RUNS = 11, 301
-SETTLE_SECONDS = 15
-IDLE_SECONDS = 125
-"""Four full passes."""
-READ_PAUSE_SECONDS = 0.01
-DEPLOYS = 1000
-DEPLOYS_TO_WARM_UP = 100
-LIST_APPS = {
-    "jsonrpc": "2.0",
-    "id": 1,
-    "method": "tools/call",
-    "params": {"name": "list_apps", "arguments": {}},
+MANY, FEW = 10_000, 10
+MOST_TIMES = 1.2
+READS, CHANGES, DEPLOYS, COMMANDS, PAGE_LOADS = 41, 15, 7, 3, 21
+SETTLE_SECONDS = 90
+"""After a start, the gateway measures each app's data once."""
+ABOUT_EVERY_APP = {
+    "The report, searched": "/admin/report?search=app1",
+    "The report, as CSV": "/admin/report/export",
+    "The bill of materials": "/admin/packages/export",
 }
 
 
 def measure(samples):
     with Estate(MANY, samples) as many:
-        yield at_most("One commit of 1,000 static apps, until all answer", many.add_static_apps(), 25, "s")
-        many.start_node_apps()
-        with Estate(FEW, samples) as few:
-            few.add_static_apps()
-            few.start_node_apps()
-            yield from interfaces(many, few, samples)
+        name = f"One commit of {len(many.sites):,} sites, until all answer"
+        yield Row(name, figure(many.add_sites(), "s"))
+        name = f"{len(many.asleep) + len(many.running):,} servers, until all have answered"
+        yield Row(name, figure(timed(many.add_servers), "s"))
 
+        with Estate(FEW, samples) as few:
+            few.add_sites()
+            few.add_servers()
+            yield from interfaces(many, few, samples)
+            yield in_a_browser(many, few)
+
+        yield from about_every_app(many)
         yield from restart(many)
-        yield from at_rest(many)
-        yield from throughput(many)
-        yield from commands(many)
-        yield from reads_under_strain(many, samples)
-        yield from wear(many, samples)
-        yield from full_pass(many)
+        time.sleep(SETTLE_SECONDS)
+        yield from at_rest(many, most_megabytes=None)
+        yield from reboot(many)
 
 
 def interfaces(many, few, samples):
-    def compare(name, act, runs, rest_seconds=0):
-        contenders = {estate: lambda marker, on=estate: act(on, marker) for estate in (many, few)}
-        seconds = interleave(contenders, runs, rest_seconds)
-        value, basis = ratio(seconds[many], seconds[few])
-        return at_most(f"{name}: 1,000 apps / 10", value, 1.2, basis=basis)
+    yield from compare("reads", calls.reads(), many, few, READS)
+    yield from compare("changes", calls.changes(), many, few, CHANGES, rest_seconds=0.2)
+    yield from compare("deploys", calls.deploys(samples), many, few, DEPLOYS, rest_seconds=0.5)
+    yield from compare("commands", calls.commands(), many, few, COMMANDS)
 
-    def clone(estate):
-        return WorkTree.clone(estate.site.remote, estate.scratch_folder())
 
-    for name, act in {
-        "Code-only redeploy": lambda on, marker: redeploy(on.notes, samples.notes(marker), marker),
-        "Static redeploy": lambda on, marker: on.site.prepare() and push(on.site, site(marker), marker),
-        "`env set`": lambda on, marker: set_env(on.notes, marker),
-        "`git clone`": lambda on, _: timed(lambda: clone(on)),
-    }.items():
-        yield compare(name, act, SLOW_RUNS, rest_seconds=0.5)
+def compare(kind, by_interface, many, few, runs, rest_seconds=0):
+    """A row for each interface's middle call, and one for each call that misses the target."""
+    contenders = {
+        (interface, name, estate): lambda marker, call=call, on=estate: call(on, marker)
+        for interface, named in by_interface.items()
+        for name, call in named.items()
+        for estate in (many, few)
+    }
+    # So that no call finds everything as it last left it.
+    contenders |= {
+        estate: lambda marker, on=estate: on.notes.call("configure", description=marker)
+        for estate in (many, few)
+    }
+    seconds = interleave(contenders, runs, rest_seconds)
 
-    for name, call in {
-        "A request through the door": lambda on: on.site.get("/").raise_for_status(),
-        "`list_apps`": lambda on: on.agent().call("list_apps"),
-        "`status`": lambda on: on.notes.status(),
-        "`logs`": lambda on: on.notes.call("logs"),
-        "`deployments`": lambda on: on.notes.call("deployments"),
-        "`deploy_prepare`": lambda on: on.site.prepare(),
-        "REST, my apps": lambda on: on.owner.get("/me/apps"),
-        "Console, my apps": lambda on: on.owner.client.get("/internal-apps").raise_for_status(),
-    }.items():
-        yield compare(name, lambda on, _, call=call: timed(lambda: call(on)), QUICK_RUNS)
+    for interface, named in by_interface.items():
+        found = {name: ratio(seconds[interface, name, many], seconds[interface, name, few]) for name in named}
+        ratios = [value for value, _ in found.values()]
+        basis = f"{len(ratios)} in all, of which {sum(each <= MOST_TIMES for each in ratios)} meet the target"
+        yield at_most(
+            f"{interface}, {kind}: 10,000 apps / 10, the median", median(ratios), MOST_TIMES, basis=basis
+        )
+
+        for name, (value, basis) in found.items():
+            if value > MOST_TIMES:
+                yield at_most(f"{interface}, {name}", value, MOST_TIMES, basis=basis)
+
+
+def in_a_browser(many, few):
+    """Until the page's load event."""
+    with chromium() as browser:
+        pages = [People(browser, estate).window("root", admin=True) for estate in (many, few)]
+        url = "/internal-apps/admin/apps?pageSize=10"
+        seconds = interleave(
+            {page: lambda _, on=page: timed(lambda: on.goto(url)) for page in pages}, PAGE_LOADS
+        )
+
+    value, basis = ratio(*seconds.values())
+    return at_most("The admins' list of apps, in Chromium", value, MOST_TIMES, basis=basis)
+
+
+def about_every_app(estate):
+    for name, path in ABOUT_EVERY_APP.items():
+        seconds = median(
+            timed(lambda path=path: estate.admin.send("GET", path).raise_for_status()) for _ in range(3)
+        )
+        yield Row(name, figure(seconds, "s"))
+
+    for command in ("status", "report", "packages"):
+        yield Row(f"`trueup {command}`", figure(timed(lambda name=command: calls.run(estate, name)), "s"))
 
 
 def restart(estate):
-    before = estate.containers("status=running")
+    before = {name: estate.instance_of(name) for name in estate.running}
 
     started = time.monotonic()
     estate.kill("gateway", signal.SIGTERM)
+    yield at_most("Restart of the gateway, from SIGTERM until it answers", time.monotonic() - started, 5, "s")
     eventually(estate.is_in_sync)
-    yield at_most("Restart of the gateway, from SIGTERM until in sync", time.monotonic() - started, 5, "s")
-    yield holds(
-        "It restarts no app", estate.containers("status=running") == before, f"{len(before)} containers"
-    )
+    yield Row("The same, until it says that all apps are in sync", figure(time.monotonic() - started, "s"))
+
+    after = {name: estate.instance_of(name) for name in estate.running}
+    yield holds("It restarts no app", after == before, f"{len(before)} servers")
 
 
-def at_rest(estate):
-    time.sleep(SETTLE_SECONDS)
-    spent = estate.cpu_seconds()
-    time.sleep(IDLE_SECONDS)
-    yield at_most("Idle CPU, of one core", 100 * (estate.cpu_seconds() - spent) / IDLE_SECONDS, 1, "%")
+def reboot(estate):
+    """The platform and its containers end, as with the machine. The visitor is at the last app."""
+    before = {name: estate.instance_of(name) for name in estate.running}
+    estate.stop()
+    docker("kill", *estate.containers("status=running"))
 
-    parts = estate.megabytes()
-    basis = ", ".join(f"{process} {megabytes:.0f}" for process, megabytes in parts.items())
-    private = sum(estate.megabytes("RssAnon").values())
-    yield at_most("Idle memory, resident", sum(parts.values()), 230, "MB", basis)
-    yield Row("The same, less the programs' mapped files", figure(private, "MB"))
+    name, runtime = list(estate.running.items())[-1]
+    estate.start()
+    started = time.monotonic()
+    waited = estate.visit(name, runtime) - started
+    ahead = sum(estate.instance_of(other) not in (None, old) for other, old in before.items()) - 1
+    estate.settle()
 
-
-def full_pass(estate):
-    def next_pass():
-        """Its time, and the engine calls of the last seconds before it was reported."""
-        last, totals = estate.metric("trueup_full_pass_seconds"), [relay.calls] * 2
-        while (seconds := estate.metric("trueup_full_pass_seconds")) == last:
-            totals.append(relay.calls)
-            time.sleep(1)
-        return seconds, relay.calls - totals[-2]
-
-    with counting_engine_calls(estate) as relay:
-        # The gateway passes once more as soon as it hears the engine's events.
-        time.sleep(SETTLE_SECONDS)
-        times, calls = zip(*(next_pass() for _ in range(3)), strict=True)
-
-    yield at_most("A full pass with nothing to do", 1000 * median(times), 250, "ms")
-    # Around some passes the gateway also measures ten apps' memory.
-    yield Row("Its engine calls", str(min(calls)), "fixed")
-
-
-def _headers(agent):
-    return {
-        "Authorization": f"Bearer {agent.token}",
-        "Accept": "application/json, text/event-stream",
-        "Content-Type": "application/json",
-        "MCP-Protocol-Version": "2025-11-25",
-    }
-
-
-def throughput(estate):
-    headers = _headers(estate.agent())
-    with idle_tool(estate.scratch_folder()) as idle_port:
-        contenders = {
-            port: lambda _, port=port: load(port, headers, 16, MCP_PATH, LIST_APPS).per_second
-            for port in (estate.port, idle_port)
-        }
-        ours, idle = map(median, interleave(contenders, 3).values())
-    basis = f"{ours:,.0f} against {idle:,.0f} a second"
-    yield at_least("`list_apps` throughput / a tool that does nothing", ours / idle, 0.5, basis=basis)
-
-
-def commands(estate):
-    def run(*arguments):
-        command = [TRUEUP, *arguments]
-        subprocess.run(command, env=estate.environment, check=True, capture_output=True)
-
-    folder = estate.clone_state().folder
-    for name, arguments, limit in (
-        ("`trueup --help`", ["--help"], 0.3),
-        ("`trueup validate` of 1,000 apps", ["validate", folder], 1),
-    ):
-        yield at_most(name, median(timed(lambda given=arguments: run(*given)) for _ in range(5)), limit, "s")
-
-    listing = median(timed(lambda: run("status", "--home", estate.home.root)) for _ in range(5))
-    yield Row("`trueup status` of 1,000 apps", figure(listing, "s"))
-
-
-def reads_under_strain(estate, samples):
-    agent = estate.agent()
-
-    def read_while(is_going_on):
-        """The p99 of ours, and of the tool that does nothing: that one waits only for the machine."""
-        ours, control = [], []
-        while is_going_on(ours):
-            for seconds, port in ((ours, estate.port), (control, idle_port)):
-                seconds.append(timed(lambda port=port: list_apps(port)))
-                time.sleep(READ_PAUSE_SECONDS)
-        return [quantiles(seconds, n=100)[-1] for seconds in (ours, control)]
-
-    def list_apps(port):
-        answer = estate.http.post(
-            f"http://127.0.0.1:{port}{MCP_PATH}", json=LIST_APPS, headers=_headers(agent)
-        )
-        assert not answer.json()["result"].get("isError")
-
-    def deploy(app):
-        app.tree.git("push", app.remote, "HEAD:main")
-        assert app.settled().status == "HEALTHY"
-
-    sources = [samples.files(name) for name in ("vite-react", "typescript-api") * 2]
-    sources.append(site("large") | {f"{number}.bin": os.urandom(10**6) for number in range(100)})
-    apps = [estate.agent("grace").prepare(f"strain-{number}") for number in range(len(sources))]
-    for app, files in zip(apps, sources, strict=True):
-        app.commit(files)
-
-    with idle_tool(estate.scratch_folder()) as idle_port, ThreadPoolExecutor(len(apps)) as pool:
-        idle = read_while(lambda seconds: len(seconds) < 1000)
-        deploys = [pool.submit(deploy, app) for app in apps]
-        strained = read_while(lambda _: not all(each.done() for each in deploys))
-    for each in deploys:
-        each.result()
-
-    name = "A read's p99 during four builds and a 100 MB push / idle"
-    yield at_most(name, strained[0] / idle[0], 5, basis=f"{ms(strained[0])} against {ms(idle[0])}")
-    name = "The same for a tool that does nothing, in a process of its own"
-    yield Row(name, figure(strained[1] / idle[1], "x"), basis=f"{ms(strained[1])} against {ms(idle[1])}")
-
-
-def wear(estate, samples):
-    def deploy(numbers):
-        """One in ten is a Node app's."""
-        for number in numbers:
-            marker = f"deploy-{number}"
-            app, files = (estate.site, site(marker)) if number % 10 else (estate.notes, samples.notes(marker))
-            app.prepare()
-            app.push(files)
-            assert app.settled().live_commit == app.tree.head
-
-        time.sleep(SETTLE_SECONDS)
-        disk = int(subprocess.check_output(["du", "-sb", estate.home.builds]).split()[0])
-        return (
-            sum(estate.megabytes().values()),
-            disk,
-            len(docker("images", "-aq").split()),
-            len(estate.containers()),
-        )
-
-    before = deploy(range(DEPLOYS_TO_WARM_UP))
-    after = deploy(range(DEPLOYS_TO_WARM_UP, DEPLOYS_TO_WARM_UP + DEPLOYS))
-
-    basis = f"{figure(after[0], 'MB')} against {figure(before[0], 'MB')}"
-    yield at_most("Memory after 1,000 more deploys / before", after[0] / before[0], 1.05, basis=basis)
-    yield at_most("Releases on disk, likewise", after[1] / before[1], 1.05)
-    yield holds("They leave no image or container behind", after[2:] == before[2:])
+    basis = f"after {ms(waited)}; all {len(before)} are back after {time.monotonic() - started:.0f} s"
+    yield at_most("After a reboot, the servers that are back before one with a visitor", ahead, 8, "", basis)

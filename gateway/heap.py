@@ -2,6 +2,7 @@
 
 import ctypes
 import gc
+import linecache
 import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -33,6 +34,8 @@ def keeping_everything() -> Iterator[None]:
 
 def settle() -> None:
     """End start-up: freeze its objects, which live for good, so that collections skip them."""
+    # Pydantic has read much of our source, for the fields' docstrings.
+    linecache.clearcache()
     gc.collect()
     gc.freeze()
     gc.set_threshold(*_usual_threshold)

@@ -68,6 +68,8 @@ class SharedRules(Answer):
 
 
 class CallReport(Page[CallView]):
+    model_config = Answer.model_config
+
     days: list[DayView]
     """The totals of all pages for each day, oldest first."""
     rules: SharedRules

@@ -98,6 +98,8 @@ class VulnerabilityCheck(Answer):
 
 
 class PackagePage(Page[PackageUse]):
+    model_config = Answer.model_config
+
     incomplete: list[IncompleteApp]
     """Up to 200 apps that may have more packages than are listed."""
     incomplete_total: int

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Generic, Self, TypeVar
 
-from pydantic import Field
+from pydantic import ConfigDict, Field
 
 from gateway.core.wire import Answer, Request
 
@@ -27,9 +27,11 @@ class Paging(Request):
 
 
 class Page(Answer, Generic[Item]):
+    # `Page[...]` makes a class that has no source, and looking for that searches every loaded module.
+    model_config = ConfigDict(use_attribute_docstrings=False)
+
     items: list[Item]
-    total: int
-    """On all pages together."""
+    total: int = Field(description="On all pages together.")
     page: int
     page_size: int
 

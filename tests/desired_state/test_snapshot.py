@@ -1,4 +1,5 @@
 import random
+from itertools import combinations
 
 import pytest
 
@@ -151,3 +152,19 @@ def test_in_a_work_tree_the_committed_file_is_the_original(clone):
     snapshot = read_folder(clone.path, committed)
 
     assert (list(snapshot.apps), list(snapshot.invalid)) == ([NOTES], [COPY])
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_what_changed_between_any_two_commits_is_the_same_however_they_were_read(clone, seed):
+    chance = random.Random(seed)
+    texts = [MINIMAL, WITH_ID, BROKEN, MINIMAL + "displayName: Other\n"]
+    followed = []
+    for step in range(12):
+        name = chance.choice([NOTES, COPY, OTHER])
+        followed.append(clone.push({name.path: f"{chance.choice(texts)}# {step}\n"}))
+    afresh = [StateRepository(clone.repository.path).snapshot(each.commit) for each in followed]
+
+    for earlier, later in combinations(range(len(followed)), 2):
+        assert followed[later].changed_since(followed[earlier]) == afresh[later].changed_since(
+            afresh[earlier]
+        )

@@ -62,3 +62,26 @@ def test_apps_come_back_unasked_and_no_visitor_reaches_the_wrong_one(platform, m
     assert apps[0].get("/env").json()["CHANGED"] == "meanwhile"
     eventually(lambda: not any(app.status().problems for app in apps))
     eventually(lambda: len(platform.containers()) == len(apps))
+
+
+def test_an_app_that_finds_the_network_full_is_told_so_and_starts_once_there_is_room(platform, machine):
+    neighbour = platform.deploy("neighbour", answers("neighbour"))
+    bridge = f"br-{platform.networks()[0]}"
+    taken = len(machine.run("ip", "-o", "link", "show", "master", bridge).splitlines())
+    fillers = platform.scratch_folder() / "fillers"
+    fillers.write_text(
+        "".join(
+            f"link add fill{n} group 7 master {bridge} type veth peer end{n}\n" for n in range(1023 - taken)
+        )
+    )
+    machine.run("ip", "-batch", fillers)
+
+    try:
+        app = platform.agent().prepare("late")
+        app.push(answers("late"))
+        eventually(lambda: "1,023 containers at most" in str(app.status(waitSeconds=0).problems))
+        assert neighbour.get("/").text == "neighbour"
+    finally:
+        machine.run("ip", "link", "delete", "group", "7")
+
+    comes_to_answer(app, "late")

@@ -49,6 +49,9 @@ def test_when_retention_runs_out_the_destroyed_and_removed_are_purged_and_the_di
     assert "API_KEY" not in platform.state_file(destroyed.state_path)
     assert destroyed.refusal("status").code == "app_not_found"
     eventually(lambda: destroyed.refusal("deploy_prepare").details.status == "PURGED")
+    eventually(
+        lambda: [each.name for each in (platform.home.runtime / "addresses").iterdir()] == ["ada-three"]
+    )
     repositories = platform.home.repositories / "ada"
     eventually(lambda: not (repositories / "one.git").exists() and not (repositories / "two.git").exists())
 

@@ -25,7 +25,7 @@ MARKS = ".wheels"
 
 class Wheels:
     def __init__(self, folder: Path) -> None:
-        """The builder takes the folder for an app's, and so clears it after a crash or a power cut."""
+        """The folder is named after the stack, so the builder clears it after a crash or a power cut."""
         self._store = Store(folder)
         self._installs = 0
 

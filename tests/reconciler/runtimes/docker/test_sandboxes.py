@@ -1,5 +1,6 @@
 """When a container outlives a version of its app, and what the next version finds in it."""
 
+import asyncio
 import json
 import shutil
 from dataclasses import replace
@@ -169,6 +170,17 @@ async def test_only_so_many_idle_containers_are_kept_and_only_for_apps_that_may_
     assert not await docker.runtime.instances(woken.app)
     assert not containers(engine, docker, oldest.app) | containers(engine, docker, dismissed.app)
     assert containers(engine, docker, woken.app) == {container_of(await docker.serve(woken))}
+
+
+@in_one_loop
+async def test_the_next_gateway_removes_idle_containers(docker, engine):
+    workload = docker.workload()
+    await docker.runtime.remove(await docker.serve(workload))
+    assert containers(engine, docker, workload.app)
+
+    async with docker.restarted(), asyncio.timeout(60):
+        while containers(engine, docker, workload.app):
+            await asyncio.sleep(0.1)
 
 
 @in_one_loop
