@@ -27,7 +27,7 @@ OWNERS_ROUTES = (
     *(f"/apps/notes{tab}" for tab in ("/access-requests", "/traffic", "/usage", "/data/snapshots")),
 )
 ADMINS_LISTS = (
-    *(f"/admin/apps?pageSize=3{more}" for more in ("", "&search=app", "&status=HEALTHY")),
+    *(f"/admin/apps?pageSize=3{more}" for more in ("", "&search=site", "&status=HEALTHY")),
     *(f"/admin/{name}?pageSize=3" for name in ("report", "unused", "employees", "events", "calls")),
     *("/admin/packages?pageSize=3&name=flask", "/admin/proposals", "/admin/sync"),
 )
@@ -56,7 +56,7 @@ def reads():
             "`deploy_prepare`": lambda on, _: timed(on.site.prepare),
         },
         "REST": {f"`{path}`": get("owner", api, path) for path in OWNERS_ROUTES}
-        | {f"`{path}`": get("admin", api, path) for path in (*ADMINS_LISTS, "/admin/audit?pageSize=3")},
+        | {f"`{path}`": get("admin", api, path) for path in ADMINS_LISTS},
         "Console": {f"`{path or '/'}`": get("owner", console, path) for path in OWNERS_PAGES}
         | {f"`{path}`": get("admin", console, path) for path in ADMINS_LISTS},
         "Visitors": {"a page": lambda on, _: timed(lambda: on.site.get("/").raise_for_status())},

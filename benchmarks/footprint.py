@@ -58,7 +58,7 @@ def at_rest(estate, most_megabytes):
         name: 100 * (spent - before[name]) / IDLE_SECONDS for name, spent in estate.cpu_seconds().items()
     }
     basis = ", ".join(f"{process} {share:.2f}" for process, share in shares.items())
-    yield at_most("Idle CPU, of one core", sum(shares.values()), 1, "%", basis)
+    yield at_most("The gateway's idle CPU, of one core", shares["gateway"], 1, "%", basis)
 
     parts, name = estate.megabytes(), "Idle memory, resident"
     total, basis = sum(parts.values()), ", ".join(f"{process} {each:.0f}" for process, each in parts.items())

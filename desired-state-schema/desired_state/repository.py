@@ -308,7 +308,10 @@ class StateRepository:
         newest = next(reversed(self._snapshots.values()), (None, Snapshot()))
         tree, base = self._snapshots.get(previous.commit, newest) if previous else newest
 
-        snapshot = base.advance(version, dict(version.objects.differences(tree, version.raw.tree_id)))
+        return self._advance(base, version, dict(version.objects.differences(tree, version.raw.tree_id)))
+
+    def _advance(self, base: Snapshot, version: GitVersion, paths: Mapping[str, bool]) -> Snapshot:
+        snapshot = base.advance(version, paths)
         _keep(self._snapshots, version.commit, (version.raw.tree_id, snapshot), most=KEPT_SNAPSHOTS)
         return snapshot
 
@@ -341,7 +344,9 @@ class StateRepository:
                 )
             except GIT_ERRORS as error:
                 raise Unwritable(f"Cannot write to the state repository {self.path}: {error}") from error
-        return self.snapshot(str(commit))
+
+            paths = {path: content is not None for path, content in files.items()}
+            return self._advance(before, objects.version(str(commit)), paths)
 
     def _refuse_if_mirror(self) -> None:
         if self.origin is not None:

@@ -12,6 +12,7 @@ from desired_state.connection import Connection, ConnectionName
 from desired_state.employee import Employee
 from desired_state.folder import Folder
 from desired_state.groups import entries_for
+from desired_state.layered import Layered
 from desired_state.layout import Misplaced, StateFile, Topic, is_state, topic_of
 from desired_state.lineage import Claim, Version, claims_of, first_claimant, last_valid
 from desired_state.model import Document
@@ -31,24 +32,24 @@ class Snapshot:
 
     def __init__(self) -> None:
         self.commit = ""
-        self._files: dict[Topic, StateFile] = {}
-        self._last_valid: dict[Topic, Document] = {}
+        self._files: Layered[Topic, StateFile] = Layered()
+        self._last_valid: Layered[Topic, Document] = Layered()
         self._problems: dict[Topic, tuple[Problem, ...]] = {}
         self._misplaced: dict[str, Problem] = {}
         self._employees: dict[str, Employee] = {}
-        self._by_email: dict[str, frozenset[str]] = {}
+        self._by_email: Layered[str, frozenset[str]] = Layered()
         self._connections: dict[str, Connection] = {}
-        self._apps: dict[AppName, App] = {}
+        self._apps: Layered[AppName, App] = Layered()
         self._invalid: dict[AppName, tuple[Problem, ...]] = {}
-        self._owned: dict[str, frozenset[AppName]] = {}
-        self._maintained: dict[str, frozenset[AppName]] = {}
+        self._owned: Layered[str, frozenset[AppName]] = Layered()
+        self._maintained: Layered[str, frozenset[AppName]] = Layered()
         """By entry of `maintainers`."""
-        self._offered: dict[str, frozenset[AppName]] = {}
-        self._named: dict[str, frozenset[AppName]] = {}
-        self._previews: dict[AppName, frozenset[AppName]] = {}
+        self._offered: Layered[str, frozenset[AppName]] = Layered()
+        self._named: Layered[str, frozenset[AppName]] = Layered()
+        self._previews: Layered[AppName, frozenset[AppName]] = Layered()
         """By app, the files that are named like its previews."""
-        self._redirects: dict[str, frozenset[AppName]] = {}
-        self._claimants: dict[Claim, frozenset[AppName]] = {}
+        self._redirects: Layered[str, frozenset[AppName]] = Layered()
+        self._claimants: Layered[Claim, frozenset[AppName]] = Layered()
         self._contest_winners: dict[Claim, AppName] = {}
         self._base_commit = ""
         self._steps: tuple[tuple[str, frozenset[AppName]], ...] = ()
@@ -176,8 +177,9 @@ class Snapshot:
     def advance(self, version: Version, paths: Mapping[str, bool]) -> "Snapshot":
         """The snapshot of `version`, given the paths that differ from this one's and whether they exist."""
         after = copy(self)
-        # Copying a dict moves pointers only: a millisecond for all of these, with 10,000 apps.
-        vars(after).update({key: part.copy() for key, part in vars(self).items() if isinstance(part, dict)})
+        vars(after).update(
+            {key: part.copy() for key, part in vars(self).items() if isinstance(part, dict | Layered)}
+        )
         after.commit = version.commit
         after._base_commit = self.commit
 
@@ -236,7 +238,7 @@ class Snapshot:
 
     def _read(self, topic: Topic, version: Version) -> None:
         file = version.file(topic)
-        _put(self._files, topic, file)
+        self._files.put(topic, file)
         _put(self._problems, topic, file.problems if file else None)
         document = file.document if file else None
 
@@ -258,7 +260,7 @@ class Snapshot:
             _unindex(self._claimants, self._claims(topic), topic)
             _unindex(self._redirects, self.former_labels([topic]), topic)
         known = (self._base_commit, self._last_valid.get(topic))
-        _put(self._last_valid, topic, document or last_valid(topic, version, known))
+        self._last_valid.put(topic, document or last_valid(topic, version, known))
         if topic and file:
             _index(self._claimants, self._claims(topic), topic)
             _index(self._redirects, self.former_labels([topic]), topic)
@@ -277,14 +279,14 @@ class Snapshot:
 
         spec = file.document if file and not problems else None
         app = self._app(name, spec) if isinstance(spec, AppSpec) else None
-        _put(self._apps, name, app)
+        self._apps.put(name, app)
         if app and not app.spec.is_preview:
             for index, keys in self._entries(app):
                 _index(index, keys, name)
         if parts := name.as_preview:
             (_index if file else _unindex)(self._previews, [parts[0]], name)
 
-    def _entries(self, app: App) -> list[tuple[dict[str, frozenset[AppName]], Iterable[str]]]:
+    def _entries(self, app: App) -> list[tuple[Layered[str, frozenset[AppName]], Iterable[str]]]:
         """Each index of valid apps, with the keys that it has this app under."""
         return [
             (self._owned, [app.owner]),
@@ -293,7 +295,7 @@ class Snapshot:
             (self._named, [app.name.slug]),
         ]
 
-    def _listed(self, index: dict[str, frozenset[AppName]], *keys: str) -> list[App]:
+    def _listed(self, index: Layered[str, frozenset[AppName]], *keys: str) -> list[App]:
         return [self._apps[name] for name in sorted({name for key in keys for name in index.get(key, ())})]
 
     def _app(self, name: AppName, spec: AppSpec) -> App:
@@ -362,11 +364,11 @@ def _put(mapping: dict[K, V], key: K, value: V | None) -> None:
         mapping.pop(key, None)
 
 
-def _index(index: dict[K, frozenset[V]], keys: Iterable[K], name: V) -> None:
+def _index(index: Layered[K, frozenset[V]], keys: Iterable[K], name: V) -> None:
     for key in keys:
-        index[key] = index.get(key, frozenset()) | {name}
+        index.put(key, index.get(key, frozenset()) | {name})
 
 
-def _unindex(index: dict[K, frozenset[V]], keys: Iterable[K], name: V) -> None:
+def _unindex(index: Layered[K, frozenset[V]], keys: Iterable[K], name: V) -> None:
     for key in keys:
-        _put(index, key, index.get(key, frozenset()) - {name})
+        index.put(key, index.get(key, frozenset()) - {name})

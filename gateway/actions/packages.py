@@ -3,8 +3,7 @@
 import asyncio
 import json
 from collections.abc import AsyncIterator, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Self
 
 from pydantic import BeforeValidator, Field, model_validator
@@ -112,6 +111,7 @@ class PackageReport:
 
     index: PackageIndex
     live: Sequence[Listed]
+    """A page needs only those that may have gaps."""
     label: str | None
     is_checked: bool
     fault: str | None = None
@@ -149,7 +149,7 @@ class PackageReport:
         return json.dumps(bill).encode()
 
     def _gaps(self) -> dict[Listed, Reason]:
-        return gaps(self.live, self.index.apps([self.label] if self.label else None))
+        return gaps(self.live, self.index.apps([app.label for app in self.live]))
 
     def _row(self, use: Use) -> PackageUse:
         verdict = use.verdict if self.is_checked else None
@@ -178,6 +178,8 @@ class PackageReports:
 
     async def export(self, actor: Actor, reference: str | None = None) -> Download:
         report = await self._report(actor, reference)
+        if reference is None:
+            report = replace(report, live=[*filter(None, map(live_release, self.reconciler.records()))])
         content = await asyncio.to_thread(report.cyclonedx)
 
         async def chunks() -> AsyncIterator[bytes]:
@@ -189,10 +191,7 @@ class PackageReports:
         packages, label = self.reconciler.packages, None
         if reference is None:
             require_admin(actor)
-            await packages.lister.resync()
-            with suppress(TimeoutError):
-                await asyncio.wait_for(packages.lister.catch_up(), CATCH_UP_SECONDS)
-            live = [*filter(None, map(live_release, self.reconciler.records()))]
+            live = await packages.lister.doubtful(CATCH_UP_SECONDS)
         else:
             app = require_undestroyed(self.ownership.find(actor, reference))
             label = app.name.label

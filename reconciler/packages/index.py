@@ -24,6 +24,7 @@ SCHEMA = """
         label TEXT PRIMARY KEY, id TEXT, app TEXT, owner TEXT, release TEXT, source TEXT,
         made INTEGER, gap TEXT
     ) WITHOUT ROWID;
+    CREATE INDEX IF NOT EXISTS with_gaps ON apps (label) WHERE gap IS NOT NULL;
     CREATE TABLE IF NOT EXISTS uses (
         label TEXT, ecosystem TEXT, name TEXT, version TEXT, build_only INTEGER,
         PRIMARY KEY (label, ecosystem, name, version)
@@ -83,6 +84,12 @@ class PackageIndex:
         return {
             row[0]: Listed(*row) for row in self._database.rows(f"SELECT * FROM apps {where}", *arguments)
         }
+
+    def count_apps(self) -> int:
+        return sum(count for (count,) in self._database.rows("SELECT count(*) FROM apps"))
+
+    def labels_with_gaps(self) -> set[str]:
+        return {label for (label,) in self._database.rows("SELECT label FROM apps WHERE gap IS NOT NULL")}
 
     def put(self, app: Listed, contents: Contents) -> None:
         with self._database.transaction() as database:

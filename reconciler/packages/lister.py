@@ -52,6 +52,9 @@ class Lister:
         self._touched: set[str] = set()
         self._behind = asyncio.Event()
         self._locks = KeyedLock()
+        self._unsure = records.labels()
+        """The apps that have changed since the index was last seen to have them right."""
+        records.watch(self._unsure)
 
     def touch(self, label: str) -> None:
         self._touched.add(label)
@@ -61,10 +64,33 @@ class Lister:
         """Touch each app that the index has wrong, as after an upgrade or the loss of its file."""
         with suppress(PlatformFault):
             indexed = await in_thread(self._index.apps)
-            for label in self._records.labels() | indexed.keys():
-                known = indexed[label]._replace(made=0, gap=None) if label in indexed else None
-                if known != live_release(self._records.get(label)):
-                    self.touch(label)
+            self._unsure |= self._records.labels() | indexed.keys()
+            self._touch_unsure(self._unsure.copy(), indexed)
+
+    async def doubtful(self, seconds: float) -> list[Listed]:
+        """Catch up for this long at most, and return the live apps that may have unlisted packages.
+
+        It costs as much as there are of those, unless the index has lost some.
+        """
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                await self.catch_up()
+                if await in_thread(self._index.count_apps) != self._records.count(live_release):
+                    await self.resync()
+                    await self.catch_up()
+
+        unsure = self._unsure.copy()
+        self._touch_unsure(unsure, await in_thread(self._index.apps, unsure))
+        labels = self._unsure | await in_thread(self._index.labels_with_gaps)
+        return [*filter(None, (live_release(self._records.get(label)) for label in labels))]
+
+    def _touch_unsure(self, labels: set[str], indexed: Mapping[str, Listed]) -> None:
+        for label in labels:
+            known = indexed[label]._replace(made=0, gap=None) if label in indexed else None
+            if known == live_release(self._records.get(label)):
+                self._unsure.discard(label)
+            else:
+                self.touch(label)
 
     async def keep_up(self) -> None:
         while True:

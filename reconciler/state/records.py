@@ -214,9 +214,10 @@ class Records:
 
     def where(self, test: Callable[[Record], object]) -> Mapping[str, Record]:
         """By label, those that pass. It is kept up to date, so ask again with the same function."""
-        if test not in self._selections:
-            self._selections[test] = {label: each for label, each in self._records.items() if test(each)}
-        return self._selections[test].copy()
+        return self._selection(test).copy()
+
+    def count(self, test: Callable[[Record], object]) -> int:
+        return len(self._selection(test))
 
     def watch(self, changed: set[str]) -> None:
         """From now on, add to this set the label of each record that is written or removed."""
@@ -232,6 +233,11 @@ class Records:
     def remove(self, label: str) -> None:
         self._path(label).unlink(missing_ok=True)
         self._unindex(label)
+
+    def _selection(self, test: Callable[[Record], object]) -> dict[str, Record]:
+        if test not in self._selections:
+            self._selections[test] = {label: each for label, each in self._records.items() if test(each)}
+        return self._selections[test]
 
     def _path(self, label: str) -> Path:
         return self._folder / f"{label}.json"

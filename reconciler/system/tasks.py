@@ -22,6 +22,8 @@ FIRST_BACKOFF_SECONDS = 0.1
 LONGEST_BACKOFF_SECONDS = 5.0
 RESTART_SECONDS = 1
 RECOVERED_SECONDS = 2
+TIMER_SLACK_SECONDS = 0.005
+"""A timer may fire a little early."""
 
 failing_loops: dict[str, str] = {}
 """Why each of this process's supervised loops last failed, until it has recovered."""
@@ -57,11 +59,14 @@ async def supervise(purpose: str, loop: Callable[[], Awaitable[object]]) -> Asyn
 
 
 def every(seconds: float, work: Callable[[], Awaitable[object]]) -> Callable[[], Awaitable[None]]:
-    """A loop for `supervise` that begins the work at this interval, or later if it takes longer."""
+    """A loop for `supervise` that begins the work at this interval, or later if it takes longer.
+
+    All such loops keep to one clock, since waking an idle process costs more than most of their work.
+    """
 
     async def loop() -> None:
         while True:
-            due = time.monotonic() + seconds
+            due = ((time.monotonic() + TIMER_SLACK_SECONDS) // seconds + 1) * seconds
             await work()
             await asyncio.sleep(due - time.monotonic())
 
