@@ -100,8 +100,9 @@ def about_every_app(estate):
         )
         yield Row(name, figure(seconds, "s"))
 
-    for command in ("status", "report", "packages"):
-        yield Row(f"`trueup {command}`", figure(timed(lambda name=command: calls.run(estate, name)), "s"))
+    for command in ("status", "report", "packages flask"):
+        seconds = timed(lambda line=command: calls.run(estate, *line.split()))
+        yield Row(f"`trueup {command}`", figure(seconds, "s"))
 
 
 def restart(estate):

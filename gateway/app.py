@@ -270,6 +270,12 @@ class Gateway:
             await self.forge.open()
             stack.push_async_callback(self.forge.close)
             await stack.enter_async_context(self.identity.running())
+            for endpoint in self.mcp.values():
+                await stack.enter_async_context(endpoint.running())
+            await self.web.startup()
+            stack.push_async_callback(self.web.shutdown)
+
+            # Its first rounds read every app, and would slow whatever came after it.
             await stack.enter_async_context(self.reconciler.running())
             await stack.enter_async_context(self.mailer.running())
             stack.push_async_callback(self.proposals.close)
@@ -277,10 +283,6 @@ class Gateway:
             await stack.enter_async_context(self.approvals.running(self.scheduler))
             if self.reviews:
                 await stack.enter_async_context(self.reviews.running(self.scheduler))
-            for endpoint in self.mcp.values():
-                await stack.enter_async_context(endpoint.running())
-            await self.web.startup()
-            stack.push_async_callback(self.web.shutdown)
 
             await stack.enter_async_context(
                 supervise("read the state", every(STATE_POLL_SECONDS, self.state.refresh))

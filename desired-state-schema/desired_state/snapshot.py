@@ -118,6 +118,10 @@ class Snapshot:
         names = () if self.label_holder(label) else sorted(self._redirects.get(label, ()))
         return next(filter(None, map(self.last_valid, names)), None)
 
+    def labels(self) -> set[str]:
+        """Those of all files, valid or not, and those that lead to one."""
+        return {name.label for name in chain(self._apps, self._invalid)}.union(self._redirects)
+
     def former_labels(self, names: Iterable[AppName]) -> set[str]:
         specs = (self._last_valid.get(name) for name in names)
         return {label for spec in specs if isinstance(spec, AppSpec) for label in spec.redirect_from}

@@ -51,6 +51,7 @@ class DiskWatcher:
         swept_at = gauge.moved
         for account in self._with_volumes():
             account.may_have_written = self._is_running(account)
+            await asyncio.sleep(0)
 
         while True:
             gauge.look()

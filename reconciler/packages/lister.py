@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
+from itertools import islice
 from typing import Literal
 
 from reconciler.builds.builder import Builder
@@ -18,6 +19,8 @@ log = logging.getLogger(__name__)
 
 # A delay, so that listing does not compete with a deploy's hand-over and first requests.
 GATHER_SECONDS = 2
+APPS_AT_ONCE = 100
+"""How many apps are handled before yielding to the event loop."""
 
 Reason = Gap | Literal["pending"]
 
@@ -65,7 +68,10 @@ class Lister:
         with suppress(PlatformFault):
             indexed = await in_thread(self._index.apps)
             self._unsure |= self._records.labels() | indexed.keys()
-            self._touch_unsure(self._unsure.copy(), indexed)
+            labels = iter(list(self._unsure))
+            while some := set(islice(labels, APPS_AT_ONCE)):
+                self._touch_unsure(some, indexed)
+                await asyncio.sleep(0)
 
     async def doubtful(self, seconds: float) -> list[Listed]:
         """Catch up for this long at most, and return the live apps that may have unlisted packages.

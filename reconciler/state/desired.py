@@ -144,7 +144,7 @@ class Desired:
         self._holds.lift(label)
 
     def labels(self) -> set[str]:
-        return _labels(self.snapshot) if self.snapshot else set()
+        return self.snapshot.labels() if self.snapshot else set()
 
     def running(self, label: str) -> ResolvedApp | None:
         """None unless the app is to run."""
@@ -184,7 +184,7 @@ class Desired:
             was = self.applied.platform
             concerns_all = platform != was and platform.changed(egress=was.egress, images=was.images) != was
             if self.snapshot is None or concerns_all:
-                changed = self._records.labels() | _labels(snapshot)
+                changed = self._records.labels() | snapshot.labels()
             else:
                 names = snapshot.changed_since(self.snapshot)
                 changed = {name.label for name in names}
@@ -241,8 +241,3 @@ class Desired:
 
 def _has_former_ids(record: Record) -> bool:
     return bool(record.former_ids)
-
-
-def _labels(snapshot: Snapshot) -> set[str]:
-    names = (*snapshot.apps, *snapshot.invalid)
-    return {name.label for name in names} | snapshot.former_labels(names)
