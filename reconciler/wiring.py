@@ -401,5 +401,6 @@ class Parts:
     def _wake(self, label: str) -> None:
         self.signals.visitors_waiting.add(label)
         self.signals.unanswered.add(label)
-        self.admission.expect_visitor(label)
+        record = self.records.get(label)
+        self.admission.expect_visitor(label, is_asleep=record is not None and record.asleep)
         self.queue.add(label)

@@ -12,6 +12,8 @@ from reconciler.routes.sockets import LONGEST_PAUSE_SECONDS
 from reconciler.routes.table import Route, RouteTable
 
 ROUTE_POLL_SECONDS = 0.003
+USUAL_START_SECONDS = 1
+"""After this, a start may be in a queue, as after a reboot. One that has a visitor goes first."""
 WAKE_AGAIN_SECONDS = 5
 REPAIR_SECONDS = 10
 REPAIR_POLL_SECONDS = 0.02
@@ -70,7 +72,8 @@ class WaitingRoom:
             if now - began > LONGEST_PAUSE_SECONDS:
                 break  # Those who came later begin a new watch.
 
-            if route and route.state == "asleep" and now >= next_wake and self._links.ask_to_wake(label):
+            is_wanted = route is not None and (route.state == "asleep" or now - began > USUAL_START_SECONDS)
+            if is_wanted and now >= next_wake and self._links.ask_to_wake(label):
                 next_wake = now + WAKE_AGAIN_SECONDS
             await asyncio.sleep(ROUTE_POLL_SECONDS)
 

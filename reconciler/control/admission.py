@@ -17,8 +17,10 @@ from reconciler.state.records import Record
 class Admission:
     jobs: JobRunner
     starts: Starts
-    _woken: set[str] = field(default_factory=set)
+    _awaited: set[str] = field(default_factory=set)
     """Labels of the apps that a visitor is waiting for."""
+    _woken: set[str] = field(default_factory=set)
+    """Labels of those among them that were asleep."""
     _queued: set[str] = field(default_factory=set)
     """Labels of those whose latest run was refused a start."""
     _deferred: set[str] = field(default_factory=set)
@@ -49,15 +51,17 @@ class Admission:
             self._deferred.add(label)
         return False
 
-    def expect_visitor(self, label: str) -> None:
-        self._woken.add(label)
+    def expect_visitor(self, label: str, *, is_asleep: bool) -> None:
+        self._awaited.add(label)
+        if is_asleep:
+            self._woken.add(label)
 
     @contextmanager
     def during_run(self, label: str) -> Iterator[None]:
         """Afterwards, gives up the run's turn, and the waits that it has not renewed."""
         self._queued.discard(label)
         self._deferred.discard(label)
-        was_woken = label in self._woken
+        was_awaited = label in self._awaited
         try:
             yield
         finally:
@@ -66,7 +70,8 @@ class Admission:
             if label not in self._queued:
                 self.starts.withdraw(label)
                 self.starts.finish(label)
-                if was_woken:
+                if was_awaited:
+                    self._awaited.discard(label)
                     self._woken.discard(label)
 
     def problems(self, label: str) -> Iterator[str]:
@@ -76,7 +81,7 @@ class Admission:
     def _admits_start(self, record: Record, *, is_repair: bool, replaces: bool) -> bool:
         label = record.app.name.label
         if self.starts.ask(
-            record.app, is_repair=is_repair, is_awaited=label in self._woken, replaces=replaces
+            record.app, is_repair=is_repair, is_awaited=label in self._awaited, replaces=replaces
         ):
             return True
 

@@ -7,6 +7,8 @@ from enum import IntEnum
 
 # A run that takes longer is waiting for something, and must not keep the others out meanwhile.
 TURN_SECONDS = 1.0
+# Many runs at once make each other slow. If that let in more, the engine would have no time for a prompt one.
+TURNS_IF_ONE_OF_MANY = 8
 
 
 class Lane(IntEnum):
@@ -56,5 +58,6 @@ class Lanes:
         waiting, working = self._waiting[lane], self._working[lane]
         while waiting and len(working) < self._width:
             key = next(iter(waiting))
-            working[key] = asyncio.get_running_loop().call_later(TURN_SECONDS, self._leave, key)
+            seconds = TURN_SECONDS * (1 if lane is Lane.PROMPT else TURNS_IF_ONE_OF_MANY)
+            working[key] = asyncio.get_running_loop().call_later(seconds, self._leave, key)
             waiting.pop(key).set()

@@ -172,6 +172,15 @@ async def test_a_hundred_first_requests_wake_an_app_once(front, link, wakes, sta
     assert sorted(map(int, app.notes())) == list(range(100))
 
 
+async def test_the_reconciler_hears_of_a_visitor_who_waits_for_a_start(front, link, wakes, start, visit):
+    front.route("ann-app", state="starting")
+    held = visit()
+    await until(lambda: wakes)
+
+    start()
+    assert (set(wakes), (await held).status_code) == ({"ann-app"}, 200)
+
+
 async def test_those_without_access_neither_wake_an_app_nor_keep_it_awake(front, link, wakes):
     front.route("dozing", state="asleep", access="owner")
     await link.idle_seconds(["dozing"])

@@ -115,7 +115,9 @@ async def test_the_fix_for_an_app_that_is_down_goes_first_and_the_job_runs_again
     assert ((await running).status, "run again" in running.result().output) == ("SUCCEEDED", True)
 
 
-async def test_after_a_reboot_apps_start_a_few_at_a_time(simulation, monkeypatch):
+async def test_after_a_reboot_apps_start_a_few_at_a_time_and_one_with_a_visitor_at_once(
+    simulation, monkeypatch
+):
     slugs = [f"app-{number}" for number in range(5)]
     await simulation.deploy(**{slug: simulation.file("server") for slug in slugs})
     monkeypatch.setattr(starts, "STARTS_AT_ONCE", 2)
@@ -132,6 +134,11 @@ async def test_after_a_reboot_apps_start_a_few_at_a_time(simulation, monkeypatch
         simulation.runtime.start = slow_start
     await until(lambda: len(started) >= 2 and any("number 3" in problems(simulation, slug) for slug in slugs))
     assert len(started) == 2
+
+    [last] = [f"ada-{slug}" for slug in slugs if "number 3" in problems(simulation, slug)]
+    simulation.reconciler._parts._wake(last)
+    await until(lambda: len(started) > 2)
+    assert started[2:] == [last]
 
     proceed.set()
     await until(lambda: len(serving(simulation)) == 5)
