@@ -98,13 +98,13 @@ class DockerRuntime:
                 raise PlatformFault(problem)
 
             with machine_faults("open the Docker runtime"):
-                present = await self._containers.of_apps()
-                held = [(i.app, place_of(i.address.partition(":")[0])) for i in self._instances_in(present)]
+                held = [(i.app, place_of(i.address.partition(":")[0])) for i in await self.instances()]
                 self._addresses.load(held)
 
             left = [c for c in await self._containers.listing() if c["Labels"].get(ROLE_LABEL) not in LASTING]
             await asyncio.gather(*map(self._end, map(name_of, left)))
 
+            present = await self._containers.of_apps()
             # An idle sandbox's app may have been stopped meanwhile. Nothing uses one, so nothing waits.
             for idle in (each for each in present if not self._instances_in([each])):
                 self._leftovers.add(idle.name)
