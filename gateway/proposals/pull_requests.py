@@ -80,10 +80,8 @@ class PullRequestHost:
 
     async def show(self, row: ProposalRow) -> None:
         ref, commit = f"refs/heads/{row.branch}", str(row.commit)
-        current = (await self._gitea.refs(STATE_REPOSITORY) or {}).get(ref)
-        await self._transfers.push(
-            self._mirror.repository.path, STATE_REPOSITORY, {ref: commit}, {ref: current or ""}
-        )
+        current = await self._gitea.refs(STATE_REPOSITORY) or {}
+        await self._transfers.push(self._mirror.repository.path, STATE_REPOSITORY, {ref: commit}, current)
 
         title = f"Grant {row.title}"[:LONGEST_TITLE]
         # An earlier try may have lost only its answer.
