@@ -9,6 +9,9 @@ pytest.register_assert_rewrite("tests.support")
 from tests.support.platform import SHOWN_OUTPUT_CHARACTERS, Platform  # noqa: E402
 from tests.support.services import need_docker, program  # noqa: E402
 
+QUICK_END_TO_END = ("test_tools.py", "test_redeploys.py")
+"""The rest of the tests of a whole platform, and Swarm's, take three quarters of all the time."""
+
 
 def pytest_configure():
     # A run that is ended from outside still removes its containers, as after Ctrl-C.
@@ -28,8 +31,16 @@ def pytest_collection():
         gc.enable()
 
 
-def pytest_collection_modifyitems(items):
-    """Long modules first, so that no worker is left alone with one at the end."""
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config, items):
+    for item in items:
+        is_end_to_end = item.nodeid.startswith("tests/end_to_end/")
+        if item.path.name == "test_swarm.py" or (is_end_to_end and item.path.name not in QUICK_END_TO_END):
+            item.add_marker("slow")
+    if config.args_source is pytest.Config.ArgsSource.TESTPATHS and not config.option.markexpr:
+        config.option.markexpr = "not slow"
+
+    # Long modules first, so that no worker is left alone with one at the end.
     items.sort(key=lambda item: (item.path.name != "test_swarm.py", item.path.parent.name != "end_to_end"))
 
 

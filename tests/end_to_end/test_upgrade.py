@@ -6,6 +6,7 @@ those that compare with what the release reported come before those that change 
 
 import subprocess
 from dataclasses import dataclass
+from datetime import datetime
 
 import pytest
 
@@ -147,9 +148,16 @@ def once_healthy(app):
 
 
 @pytest.mark.parametrize("slug", NOT_HELD)
-def test_an_app_has_the_same_status_deployments_and_job_runs(apps, contents, before, slug):
+def test_an_app_has_the_same_status_deployments_and_job_runs(platform, apps, contents, before, slug):
     then = before.reports[slug]
-    assert without_new_fields(report_on(contents.admin, apps[slug]), then) == then
+    now = without_new_fields(report_on(contents.admin, apps[slug]), then)
+
+    if slug == "destroyed" and not isinstance(platform, ReleasedPlatform):
+        # A restored platform counts the retention from when it first sees the app, if that is much later.
+        until = [datetime.fromisoformat(each["status"]["retentionUntil"]) for each in (then, now)]
+        assert until == sorted(until)
+        now["status"]["retentionUntil"] = then["status"]["retentionUntil"]
+    assert now == then
 
 
 def test_every_event_and_commit_is_kept_and_only_the_hold_and_restore_add_any(

@@ -19,7 +19,7 @@ WITHOUT_PAGES = re.compile(
     r"""
     .*/(migrations|kit)/ | .*settings\.py
     | gateway/(approvals/(?!dingtalk/(linking|client)|upstream)|backup|broker|cli|doctor|door)
-    | gateway/(__main__|git/|install/|mcp/)
+    | gateway/(__main__|git/|forges/wire|install/|mcp/)
     | gateway/(notices|observability|webhooks|leadership|app\.py|core/(dumps|formats)|rest/openapi)
     | gateway/(forges/gitea/(setup|hooks)|proposals/wording|actions/(pushes|page_faults))
     | gateway/identity/(scim|oauth/(exchange|endpoints))
