@@ -61,13 +61,15 @@ async def test_each_server_is_probed_in_its_turn_and_a_silent_one_in_every_round
         return instance.app != "ada-app-3"
 
     monkeypatch.setattr(parts.resync.lifecycle, "responds", responds)
-    for _ in SLUGS:
+    # Otherwise it would be restarted meanwhile.
+    monkeypatch.setattr(resync, "LIVENESS_FAILURE_THRESHOLD", 100)
+    for _ in range(2 * len(SLUGS)):
         await parts.resync.check_liveness()
     assert set(probed) == {f"ada-{slug}" for slug in SLUGS}
 
     probed.clear()
     await parts.resync.check_liveness()
-    assert "ada-app-3" in probed or parts.records.get("ada-app-3").crashes
+    assert "ada-app-3" in probed
 
 
 async def test_the_ledger_answers_while_apps_keep_changing(simulation, parts, monkeypatch):
