@@ -60,10 +60,7 @@ class People:
             slug
             for slug, each in self.state.snapshot.employees.items()
             if query.disabled in (None, each.disabled)
-            and (
-                not words
-                or all(word in f"{slug} {each.email} {each.name or ''}".casefold() for word in words)
-            )
+            and all(word in f"{slug} {each.email} {each.name or ''}".casefold() for word in words)
         )
 
         return Page[EmployeeView].of([self._view(slug) for slug in query.cut(slugs)], len(slugs), query)

@@ -11,7 +11,7 @@ from desired_state.app import App
 from desired_state.platform import ResolvedApp
 from reconciler.instances import disk_wording
 from reconciler.instances.disk_accounts import Account, DiskAccounts
-from reconciler.state.records import Records
+from reconciler.state.records import Records, has_instance
 from reconciler.system.tasks import Queue
 from reconciler.volumes.limits import Standing
 from reconciler.volumes.store import Volumes
@@ -132,7 +132,7 @@ class DiskWatcher:
     def _is_running(self, account: Account) -> bool:
         label = account.app.name.label
         record = self._records.get(label)
-        return bool(record and record.live and record.live.instance) or self._is_at_work(label)
+        return (record is not None and has_instance(record)) or self._is_at_work(label)
 
     async def _check(self, app_id: str) -> float | None:
         """Returns the seconds until the app is measured again, however the disk moves."""

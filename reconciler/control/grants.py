@@ -58,9 +58,8 @@ class GrantPublisher:
         await self.publish()
         async with self._lock:
             if self._rules is not None:
-                labels = set(
-                    self._to_check.take(REPAIRED_AT_ONCE, lambda: self._grants.keys() | self._files.apps())
-                )
+                written = set() if self._to_check.has_more else await asyncio.to_thread(self._files.apps)
+                labels = set(self._to_check.take(REPAIRED_AT_ONCE, lambda: self._grants.keys() | written))
 
                 # A commit that was read meanwhile is for `publish`, which sees all of it.
                 if self._desired.snapshot is self._snapshot:

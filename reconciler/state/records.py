@@ -254,8 +254,9 @@ class Records:
 
     def _unindex(self, label: str) -> None:
         if record := self._records.pop(label, None):
-            others = tuple(each for each in self._labels_by_id.pop(record.app.id) if each != label)
-            self._labels_by_id |= {record.app.id: others} if others else {}
+            labels = self._labels_by_id.pop(record.app.id)
+            if others := tuple(each for each in labels if each != label):
+                self._labels_by_id[record.app.id] = others
 
         for selection in self._selections.values():
             selection.pop(label, None)

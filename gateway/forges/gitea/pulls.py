@@ -64,10 +64,11 @@ class PullRequests:
     async def open(self, commit: str, *, branch: str, title: str, body: str = "") -> PullRequest:
         """Propose a commit that the mirror has, such as a `StateRepository.draft`, on a new branch."""
         ref = f"refs/heads/{branch}"
-        existing = (await self._gitea.refs(STATE_REPOSITORY) or {}).get(ref)
+        current = await self._gitea.refs(STATE_REPOSITORY) or {}
+        existing = current.get(ref)
         if existing is None:
             mirror = self._gitea.settings.home.state_repository
-            await self._transfers.push(mirror, STATE_REPOSITORY, {ref: commit}, {})
+            await self._transfers.push(mirror, STATE_REPOSITORY, {ref: commit}, current)
         elif existing != commit:
             raise Refusal("conflict", f"The branch {branch} exists already.")
 
